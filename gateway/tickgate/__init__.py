@@ -1,0 +1,1 @@
+"""A sensor gateway: drivers, a bounded graph runtime, and uplinks behind a spool."""

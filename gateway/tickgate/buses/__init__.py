@@ -1,0 +1,1 @@
+"""Serial, I2C and USB: the only code that touches the device libraries."""

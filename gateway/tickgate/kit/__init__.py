@@ -1,0 +1,51 @@
+"""All that the author of a driver, a simulated device or an uplink imports."""
+
+from tickgate.kit.checksums import checked_words, crc8
+from tickgate.kit.drivers import (
+    Driver,
+    Evidence,
+    I2CDriver,
+    SerialSettings,
+    SerialStreamDriver,
+    UsbDriver,
+    UsbStreamDriver,
+    Values,
+)
+from tickgate.kit.errors import BadFrame, DeviceError, NoReply, Unreachable
+from tickgate.kit.framers import Framer, LineFramer
+from tickgate.kit.options import Duration, OptionError, Size, option
+from tickgate.kit.ports import I2C, Usb
+from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, state
+
+__all__ = [
+    "I2C",
+    "MAX_FIELDS",
+    "BadFrame",
+    "DeviceError",
+    "Driver",
+    "Duration",
+    "Evidence",
+    "Field",
+    "Framer",
+    "I2CDriver",
+    "LineFramer",
+    "NoReply",
+    "OptionError",
+    "SerialSettings",
+    "SerialStreamDriver",
+    "Size",
+    "Unreachable",
+    "Usb",
+    "UsbDriver",
+    "UsbStreamDriver",
+    "Value",
+    "Values",
+    "angle",
+    "checked_words",
+    "counter",
+    "crc8",
+    "event",
+    "gauge",
+    "option",
+    "state",
+]

@@ -1,0 +1,20 @@
+"""Checksums that several devices share."""
+
+from tickgate.kit.errors import BadFrame
+
+
+def crc8(data: bytes) -> int:
+    """Sensirion's and Aosong's: polynomial 0x31, starting at 0xFF."""
+    crc = 0xFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc << 1 ^ 0x31 if crc & 0x80 else crc << 1) & 0xFF
+    return crc
+
+
+def checked_words(data: bytes) -> list[int]:
+    """The big-endian words of a reply in which each word is followed by its CRC-8."""
+    if len(data) % 3 or any(crc8(data[at : at + 2]) != data[at + 2] for at in range(0, len(data), 3)):
+        raise BadFrame("wrong CRC. Check the wiring and the pull-ups, or lower the bus speed")
+    return [int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 3)]

@@ -1,0 +1,99 @@
+"""The contracts of drivers. A driver is a dataclass whose fields are its options, and whose docstring opens with
+its line in the catalogue. The source node owns opening, deadlines, retries, timestamps and logs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from tickgate.kit.framers import Framer
+from tickgate.kit.ports import I2C, Usb
+from tickgate.readings.fields import Field, Value
+
+Values = Mapping[str, Value | None]
+"""One reading. A field that the device should have given and did not is None, which is counted and left out."""
+
+Evidence = Literal["real bytes", "a document's example", "the simulator alone"]
+
+
+@dataclass(frozen=True)
+class SerialSettings:
+    baud: int = 9600
+    data_bits: int = 8
+    parity: str = "none"
+    stop_bits: int = 1
+
+
+class Driver:
+    fields: Mapping[str, Field] = {}
+    """What the device measures. A driver whose options decide that sets this in `__post_init__`."""
+
+    open_ended: ClassVar[bool] = False
+    """Whether the device may send fields that are not declared."""
+
+    default_every_s: ClassVar[float | None] = 10.0
+    default_timeout_s: ClassVar[float] = 2.0
+    """The deadline of one reading; for a device that talks unasked, the silence after which it is reopened."""
+
+    checked_against: ClassVar[Evidence] = "the simulator alone"
+    simulator: ClassVar[str | None] = None
+    """The device's model, as "module:Class". It is imported only for a simulation."""
+
+    def expect_fields(self, fields: Mapping[str, Field]) -> None:
+        """Hears of every field that the source has, those declared in the graph file too, before the first reading."""
+
+
+class I2CDriver(Driver, ABC):
+    address: int
+
+    async def setup(self, bus: I2C) -> None:
+        """Runs before the first reading and after any failure, since the chip may have lost power."""
+
+    @abstractmethod
+    async def read(self, bus: I2C) -> Values: ...
+
+
+class SerialStreamDriver(Driver, ABC):
+    """A serial device that talks unasked."""
+
+    serial: ClassVar[SerialSettings] = SerialSettings()
+    default_every_s: ClassVar[float | None] = None
+    default_timeout_s: ClassVar[float] = 30.0
+
+    @abstractmethod
+    def framer(self) -> Framer:
+        """A new framer, for each time that the port is opened."""
+
+    @abstractmethod
+    def decode(self, frame: bytes) -> Values | None:
+        """The frame's reading, or None for a good frame that holds none. Raises BadFrame."""
+
+
+class UsbDevice(Driver):
+    usb_ids: ClassVar[tuple[tuple[int, int], ...]]
+    """(vendor, product) pairs."""
+
+    interface: ClassVar[int] = 0
+
+    async def setup(self, usb: Usb) -> None:
+        """Runs each time that the device is opened."""
+
+
+class UsbDriver(UsbDevice, ABC):
+    """A USB device that answers when asked."""
+
+    default_timeout_s: ClassVar[float] = 5.0
+
+    @abstractmethod
+    async def read(self, usb: Usb) -> Values: ...
+
+
+class UsbStreamDriver(UsbDevice, ABC):
+    """A USB device that sends reports unasked."""
+
+    default_every_s: ClassVar[float | None] = None
+    default_timeout_s: ClassVar[float] = 30.0
+
+    @abstractmethod
+    def decode(self, frame: bytes) -> Values | None:
+        """The report's reading, or None for a good report that holds none. Raises BadFrame."""

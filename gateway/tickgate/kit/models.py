@@ -1,0 +1,99 @@
+"""The contracts of simulated devices. A model sees and sends only bytes, and refuses what the real device would.
+
+A model is a dataclass. Its fields, after `world`, are the keys of a source's `sim` table. A new one is made each
+time that the device is powered up.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from random import Random
+from typing import Any, ClassVar, Protocol
+
+from tickgate.readings.fields import Field, Value
+
+
+class Refused(Exception):
+    """The device does not acknowledge (I2C) or stalls the request (USB)."""
+
+
+class World(Protocol):
+    """What surrounds one simulated device. A value that the user scripted for a field replaces the made-up one."""
+
+    random: Random
+    """Seeded. The only source of chance that a model may use."""
+
+    options: Mapping[str, Any]
+    """The driver's options, with their defaults, such as `address`."""
+
+    fields: Mapping[str, Field]
+    """The source's fields, those declared in the graph file too."""
+
+    def now(self) -> float:
+        """Monotonic seconds."""
+
+    def utc(self) -> datetime: ...
+
+    def level(self, name: str, typical: float, swing: float = 0.0, noise: float = 0.0) -> float:
+        """The field's true value now, in its unit: `typical`, a daily `swing` either way, and Gaussian `noise`."""
+
+    def scripted(self, name: str) -> Value | None:
+        """The value that the user scripted for the field, if any: for what a model makes up by itself."""
+
+
+@dataclass
+class Model:
+    world: World
+
+
+class I2CModel(Model, ABC):
+    """Each call is one message on the bus. Raise Refused for a NACK."""
+
+    @abstractmethod
+    def write(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def read(self, count: int) -> bytes: ...
+
+
+class TalkingModel(Model):
+    period_s: float | None = None
+    """How often the device speaks unasked; None for never."""
+
+
+class SerialModel(TalkingModel):
+    def boot(self) -> bytes:
+        """What the device prints when its port is opened."""
+        return b""
+
+    def speak(self) -> bytes:
+        """What it sends unasked, every `period_s`."""
+        return b""
+
+    def receive(self, data: bytes) -> bytes:
+        """Its answer to bytes from the host, which may arrive in any pieces."""
+        return b""
+
+
+class UsbModel(TalkingModel):
+    """A HID device. The interfaces before `interface` exist, and have nothing to say."""
+
+    usb_id: tuple[int, int]
+    release: int = 0x0100
+    interface: ClassVar[int] = 0
+    in_endpoint: ClassVar[int] = 0x81
+    out_endpoint: int | None = None
+    report_bytes: ClassVar[int] = 8
+
+    def speak(self) -> list[bytes]:
+        """The reports that it queues unasked, every `period_s`."""
+        return []
+
+    def control(self, request_type: int, request: int, value: int, index: int, data: bytes) -> list[bytes]:
+        """Takes a host-to-device control transfer, and gives the reports that it queues in answer."""
+        raise Refused
+
+    def receive(self, data: bytes) -> list[bytes]:
+        """Takes a report on `out_endpoint`, and gives the reports that it queues in answer."""
+        raise Refused

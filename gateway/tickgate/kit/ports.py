@@ -1,0 +1,31 @@
+"""The narrow ports that a driver speaks to. A method that fails raises a DeviceError."""
+
+from typing import Protocol
+
+
+class I2C(Protocol):
+    """One chip. Each call is one transaction, so the bus is free for other chips during `sleep`."""
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def read(self, count: int) -> bytes: ...
+
+    async def read_register(self, register: int, count: int) -> bytes:
+        """Write the register's number and read, joined by a repeated start."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Usb(Protocol):
+    """One claimed interface of a HID device."""
+
+    async def set_report(self, value: int, data: bytes) -> None:
+        """HID SET_REPORT on the control pipe. `value` is 0x0200 for an output report and 0x0300 for a feature."""
+
+    async def write(self, data: bytes) -> None:
+        """Send an output report: to the OUT endpoint, or on the control pipe if the interface has none."""
+
+    async def read(self, timeout_s: float = 1.0) -> bytes | None:
+        """The next report from the IN endpoint, or None if none comes in time."""
+
+    async def sleep(self, seconds: float) -> None: ...

@@ -1,0 +1,1 @@
+"""The nodes between sources and sinks."""

@@ -1,0 +1,47 @@
+"""What a field is: its kind decides how its readings merge."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["gauge", "counter", "angle", "state", "event"]
+Value = float | bool | str
+
+MAX_FIELDS = 256
+MAX_NAME_CHARS = 64
+MAX_TEXT_CHARS = 256
+MAX_MAGNITUDE = 1e100  # Keeps every sum, and sum of squares, finite.
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A reading outside `min` to `max` is a fault, not a value."""
+
+    kind: Kind = "gauge"
+    unit: str = ""
+    min: float = -MAX_MAGNITUDE
+    max: float = MAX_MAGNITUDE
+
+
+def gauge(unit: str = "", min: float = -MAX_MAGNITUDE, max: float = MAX_MAGNITUDE) -> Field:
+    """A level. Merges to its mean."""
+    return Field("gauge", unit, min, max)
+
+
+def counter(unit: str = "", min: float = 0.0, max: float = MAX_MAGNITUDE) -> Field:
+    """A running total. Merges to its last value."""
+    return Field("counter", unit, min, max)
+
+
+def angle(min: float = 0.0, max: float = 360.0) -> Field:
+    """A direction in degrees. Merges to its circular mean."""
+    return Field("angle", "°", min, max)
+
+
+def state(unit: str = "") -> Field:
+    """A flag, a code or a short text. Merges to its last value."""
+    return Field("state", unit)
+
+
+def event() -> Field:
+    """Something that happened. Its record is never merged, and overtakes other data."""
+    return Field("event")

@@ -1,0 +1,123 @@
+"""The record, and its one JSON shape."""
+
+import itertools
+import json
+import os
+import time
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any, Self
+
+from tickgate.readings.fields import Value
+from tickgate.readings.stats import Stats
+
+MICROSECOND_NS = 1000  # The resolution of a record's time.
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_id_prefix = os.urandom(6).hex()
+_id_numbers = itertools.count(1)
+
+
+def new_id() -> str:
+    return f"{_id_prefix}-{next(_id_numbers)}"
+
+
+def restart_ids(prefix: str) -> None:
+    """Make ids repeatable, for a run that delivers to no real server."""
+    global _id_prefix, _id_numbers
+    _id_prefix, _id_numbers = prefix, itertools.count(1)
+
+
+@dataclass(slots=True)
+class Record:
+    """One reading of a source, or a summary of many. Edges share records, so never change one: make another."""
+
+    gateway: str
+    source: str
+    id: str
+    time_ns: int
+    values: dict[str, Value]
+    kinds: Mapping[str, str] = field(default_factory=dict)  # Non-gauges. It may name fields that `values` lacks.
+    tags: Mapping[str, str] | None = None
+    simulated: bool = False
+    time_uncertain: bool = False
+    stream: str | None = None
+    start_ns: int | None = None
+    stats: dict[str, Stats] | None = None
+
+    def route_key(self) -> str:
+        return f"{self.gateway}/{self.source}/{self.stream or ''}"
+
+    @property
+    def is_event(self) -> bool:
+        kinds = self.kinds
+        return "event" in kinds.values() and any(kinds.get(name) == "event" for name in self.values)
+
+    def select(self, names: Container[str]) -> Self | None:
+        """This record with only the named fields, or None if it has none of them."""
+        values = {name: value for name, value in self.values.items() if name in names}
+        if len(values) == len(self.values):
+            return self
+        stats = self.stats and {name: terms for name, terms in self.stats.items() if name in names}
+        return replace(self, values=values, stats=stats) if values else None
+
+    def to_json(self) -> str:
+        text = (
+            f'{_json_head(self.gateway, self.source, self.stream)}"id":{_encode(self.id)},'
+            f'"time":"{format_time(self.time_ns)}","values":{_encode(self.values)}'
+        )
+        if self.kinds and (kinds := {name: self.kinds[name] for name in self.values if name in self.kinds}):
+            text += f',"kinds":{_encode(kinds)}'
+        if self.start_ns is not None:
+            text += f',"start":"{format_time(self.start_ns)}"'
+        if self.stats:
+            text += f',"stats":{_encode({name: stats.to_dict() for name, stats in self.stats.items()})}'
+        if self.tags:
+            text += f',"tags":{_encode(self.tags)}'
+        if self.time_uncertain:
+            text += ',"time_uncertain":true'
+        if self.simulated:
+            text += ',"simulated":true'
+        return text + "}"
+
+    @classmethod
+    def from_dict(cls, shape: Mapping[str, Any]) -> Self:
+        """The inverse of `json.loads(record.to_json())`."""
+        stats = shape.get("stats")
+        return cls(
+            shape["gateway"],
+            shape["source"],
+            shape["id"],
+            parse_time(shape["time"]),
+            shape["values"],
+            shape.get("kinds", {}),
+            shape.get("tags"),
+            shape.get("simulated", False),
+            shape.get("time_uncertain", False),
+            shape.get("stream"),
+            parse_time(shape["start"]) if "start" in shape else None,
+            stats and {name: Stats.from_dict(terms) for name, terms in stats.items()},
+        )
+
+
+def format_time(time_ns: int) -> str:
+    seconds, nanoseconds = divmod(time_ns, 1_000_000_000)
+    return f"{_format_second(seconds)}.{nanoseconds // MICROSECOND_NS:06d}Z"
+
+
+def parse_time(text: str) -> int:
+    return (datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * MICROSECOND_NS
+
+
+@lru_cache(maxsize=8)
+def _format_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+@lru_cache(maxsize=4096)
+def _json_head(gateway: str, source: str, stream: str | None) -> str:
+    head = f'{{"gateway":{_encode(gateway)},"source":{_encode(source)},'
+    return head if stream is None else f'{head}"stream":{_encode(stream)},'

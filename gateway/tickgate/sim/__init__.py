@@ -1,0 +1,1 @@
+"""Simulated devices under the real libraries, and the virtual clock."""

@@ -1,0 +1,1 @@
+"""The source node: polling, deadlines, retries and health."""

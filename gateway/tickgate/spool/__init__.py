@@ -1,0 +1,1 @@
+"""What waits for an uplink: in memory first, then in SQLite."""

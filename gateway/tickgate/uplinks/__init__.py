@@ -1,0 +1,1 @@
+"""The sink node, and the uplinks that it delivers through."""

@@ -1,0 +1,25 @@
+"""Real devices' bytes. They are other people's files, so they live beside the project and are read in place."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+DEVICES = Path(os.environ.get("TICKGATE_DEVICE_DATA", ROOT.parent / "shared" / "devices"))
+ABSENT = "the real devices' bytes are absent; set TICKGATE_DEVICE_DATA to their folder"
+
+
+def capture(name):
+    if not DEVICES.is_dir():
+        pytest.skip(ABSENT)
+    return DEVICES / "captures" / name
+
+
+def vectors(device):
+    """A device's cases, for `pytest.mark.parametrize`."""
+    if not DEVICES.is_dir():
+        return [pytest.param(None, marks=pytest.mark.skip(reason=ABSENT))]
+    cases = json.loads((DEVICES / "vectors" / f"{device}.json").read_text())["cases"]
+    return [pytest.param(case, id=f"{device}-{case['name']}") for case in cases]
