@@ -1,0 +1,95 @@
+"""A real broker on a loopback port, and a subscriber that misses nothing across its restarts."""
+
+import json
+import os
+import pwd
+import signal
+import socket
+import subprocess
+import threading
+import uuid
+from pathlib import Path
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from support.servers import free_port, require_program, wait_until
+
+
+class Mosquitto:
+    """`extra_config` follows the listener's own lines, so it may override them or add another listener."""
+
+    def __init__(self, folder, extra_config=""):
+        self.folder = Path(folder)
+        self.extra_config = extra_config
+        self.log = self.folder / "mosquitto.log"
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        program = require_program("mosquitto")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        config = self.folder / "mosquitto.conf"
+        config.write_text(
+            f"user {pwd.getpwuid(os.getuid()).pw_name}\n"  # Root would become a user who cannot read the folder.
+            f"persistence true\npersistence_location {self.folder}/\n"
+            "max_queued_messages 0\nallow_anonymous true\nset_tcp_nodelay true\n"
+            f"listener {self.port} 127.0.0.1\n{self.extra_config}\n"
+        )
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen([program, "-c", config], stdout=log, stderr=log)
+        try:
+            wait_until(self._is_listening, what="Mosquitto to listen")
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self):
+        """A clean stop, which saves the sessions."""
+        if self.process is not None:
+            self.process.terminate()
+            self.process.send_signal(signal.SIGCONT)  # A test may have frozen it.
+            self.process.wait()
+            self.process = None
+
+    def _is_listening(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Subscriber:
+    """Subscribed by the time that `with` is entered. `messages` holds (topic, payload) pairs."""
+
+    def __init__(self, broker, topic="tickgate/#"):
+        self.messages = []
+        self._port = broker.port
+        self._subscribed = threading.Event()
+        self._client = Client(CallbackAPIVersion.VERSION2, f"subscriber-{uuid.uuid4().hex}", clean_session=False)
+        self._client.reconnect_delay_set(0.1, 0.1)
+        self._client.on_connect = lambda client, _, flags, *__: flags.session_present or client.subscribe(topic, 1)
+        self._client.on_subscribe = lambda *_: self._subscribed.set()
+        self._client.on_message = lambda _, __, message: self.messages.append((message.topic, message.payload))
+
+    def __enter__(self):
+        self._client.connect("127.0.0.1", self._port)
+        self._client.loop_start()
+        wait_until(self._subscribed.is_set, what="the subscription")
+        return self
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def records(self):
+        """Every record so far, in order of arrival, with arrays flattened and status messages left out."""
+        bodies = [json.loads(payload) for _, payload in self.messages.copy() if payload.startswith((b"{", b"["))]
+        return [record for body in bodies for record in (body if isinstance(body, list) else [body])]
