@@ -1,0 +1,89 @@
+"""The options of anything that connects to a broker."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from tickgate.kit.options import Duration, OptionError, Size, option
+from tickgate.uplinks.secrets import check_secret_options
+from tickgate.uplinks.tls import check_tls_options
+
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_MAX_NAME_CHARACTERS = 1000
+
+
+@dataclass(frozen=True)
+class Address:
+    """A parsed url. As text it is the host and port alone, which are safe to print."""
+
+    host: str
+    port: int
+    uses_tls: bool
+    username: str | None = field(repr=False)
+    password: str | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass
+class BrokerOptions:
+    url: str = option(help="mqtt://host:1883, or mqtts://host:8883 for TLS", secret=True)
+    protocol: Literal["5", "3.1.1"] = option("5", help="the MQTT version; only 5 reports a denied publish")
+    username: str | None = option(None, help="the user to log in as")
+    password_file: Path | None = option(None, help="a file, or a systemd credential, that holds the password")
+    password_env: str | None = option(None, help="an environment variable that holds the password")
+    ca_file: Path | None = option(None, help="the CA that signed the broker's certificate; default: the system's")
+    cert_file: Path | None = option(None, help="a client certificate")
+    key_file: Path | None = option(None, help="the client certificate's key, unless cert_file holds it")
+    client_id: str | None = option(None, help="default: the gateway's and sink's names, and a random suffix")
+    keepalive: Duration = option(60.0, help="how long an idle connection goes between pings", min=1, max=65535)
+    max_packet: Size | None = option(None, help="the broker's size limit, if it does not announce one", min=128)
+
+    def __post_init__(self) -> None:
+        self.address = address = _parse_url(self.url)
+        check_secret_options("password", self.password_file, self.password_env)
+        check_tls_options(address.uses_tls, self.ca_file, self.cert_file, self.key_file)
+        for key, name in (("username", self.username), ("client_id", self.client_id), ("url", address.username)):
+            if name is not None and not (name.isprintable() and 0 < len(name) <= _MAX_NAME_CHARACTERS):
+                raise OptionError(key, f"the name must be 1 to {_MAX_NAME_CHARACTERS} printable characters")
+        if self.username and address.username:
+            raise OptionError("username", "url names a user too; keep one of them")
+        names_password = self.password_file or self.password_env
+        if names_password and address.password:
+            raise OptionError("url", "holds a password, and so does password_file or password_env; take it out of url")
+        if (names_password or address.password) and not (self.username or address.username):
+            raise OptionError(
+                "password_file" if self.password_file else "password_env" if names_password else "url",
+                "a password needs a user; set username",
+            )
+
+    def warnings(self) -> dict[str, str]:
+        warnings = {}
+        if self.address.password:
+            warnings["url"] = "holds a password that all who read this file can see; use password_file or password_env"
+        if self.protocol == "3.1.1":
+            warnings["protocol"] = 'under 3.1.1 a denied publish looks delivered and is lost; use "5" if the broker can'
+        return warnings
+
+
+def _parse_url(url: str) -> Address:
+    # No error quotes the url, or any part of it: a mistyped one can have the password anywhere.
+    malformed = OptionError(
+        "url",
+        "must look like mqtt://host:1883 or mqtts://host:8883, with no path. "
+        "Put an IPv6 address in [brackets], and a password in password_file",
+    )
+    try:
+        parts = urlsplit(url.strip())
+        host, port = parts.hostname or "", parts.port
+        host.encode("idna")
+    except ValueError:
+        raise malformed from None
+    has_extras = parts.path.strip("/") or parts.query or parts.fragment
+    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:%-]+", host) or port == 0 or has_extras:
+        raise malformed
+    username, password = (unquote(part) if part else None for part in (parts.username, parts.password))
+    return Address(host, port or _DEFAULT_PORTS[parts.scheme], parts.scheme == "mqtts", username, password)

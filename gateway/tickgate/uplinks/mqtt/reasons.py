@@ -1,0 +1,61 @@
+"""What to tell the user when a broker says no, or nothing. Each text follows the broker's address."""
+
+from tickgate.uplinks.mqtt.options import BrokerOptions
+
+CLOSED = "the connection is closed."
+SILENT = "it has stopped answering. Check the broker and the network."
+
+_READ_THE_LOG = "Its log should say more."
+_CHECK_LOGIN = "Check username, and password_file or password_env."
+_CHECK_SIZE = "Set max_packet to the broker's size limit."
+_FIXES = {
+    "Bad user name or password": _CHECK_LOGIN,
+    "Not authorized": _CHECK_LOGIN,
+    "Client identifier not valid": "Set client_id to one that it allows.",
+    "Session taken over": "Give each client its own client_id.",
+    "Retain not supported": "Allow retained messages on the broker.",
+    "QoS not supported": "Allow QoS 1 on the broker.",
+    "Packet too large": _CHECK_SIZE,
+}
+
+
+def login_refused(code: str, options: BrokerOptions) -> str:
+    if code == "Unsupported protocol version":
+        return f"it does not speak MQTT {options.protocol}. {_other_protocol(options)}"
+    return f"it refused the login ({code}). {_FIXES.get(code, _READ_THE_LOG)}"
+
+
+def hung_up_on_login(options: BrokerOptions) -> str:
+    if options.address.uses_tls:
+        fix = "If it wants a client certificate, check cert_file and key_file."
+    else:
+        fix = "If this port wants TLS, use mqtts://."
+    if options.protocol == "5":
+        fix += ' If it speaks only MQTT 3.1.1, set protocol = "3.1.1".'
+    return f"it hung up before the login. {fix}"
+
+
+def garbled(options: BrokerOptions, logged_in: bool) -> str:
+    if logged_in:
+        return f"its answer is not valid MQTT. {_READ_THE_LOG}"
+    return f"it does not answer in MQTT {options.protocol}. Check the port in url. {_other_protocol(options)}"
+
+
+def dropped(options: BrokerOptions, sending: bool) -> str:
+    reason = "the connection was lost. Check the broker and the network."
+    if sending and options.protocol != "5":
+        reason += f" If this repeats, a message may be too large. {_CHECK_SIZE}"
+    return reason
+
+
+def dismissed(code: str) -> str:
+    return f"it closed the connection ({code}). {_FIXES.get(code, _READ_THE_LOG)}"
+
+
+def publish_refused(topic: str, code: str) -> str:
+    fix = "Let this user write to that topic in its ACL." if code == "Not authorized" else _FIXES.get(code)
+    return f"it refused a publish to {topic} ({code}). {fix or _READ_THE_LOG}"
+
+
+def _other_protocol(options: BrokerOptions) -> str:
+    return f'Try protocol = "{"3.1.1" if options.protocol == "5" else "5"}".'

@@ -1,0 +1,101 @@
+"""paho on the event loop: it reads and writes buffers, and the loop moves those to and from the socket.
+
+Given the socket itself, paho would read each packet in three calls and write each in one. Through buffers, a window
+of messages is one write, and the acknowledgements that have arrived are one read.
+"""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Callable
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+
+_READ_BYTES = 16_384  # The largest TLS record.
+_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class Wire:
+    def __init__(self, sock: socket.socket, on_input: Callable[[], None], on_broken: Callable[[], None]) -> None:
+        self.incoming = bytearray()
+        self._outgoing = bytearray()
+        self._socket = sock
+        self._descriptor = sock.fileno()
+        self._on_input = on_input
+        self._on_broken = on_broken
+        self._awaits_room = False
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._descriptor, self._read)
+
+    def flush(self) -> None:
+        try:
+            while self._outgoing:
+                del self._outgoing[: self._socket.send(self._outgoing)]
+        except _NOT_NOW:
+            if not self._awaits_room:
+                self._awaits_room = True
+                self._loop.add_writer(self._descriptor, self.flush)
+            return
+        except OSError:
+            # The reader meets the failure too, after the acknowledgements and the reason that came before it.
+            self._outgoing.clear()
+        if self._awaits_room:
+            self._awaits_room = False
+            self._loop.remove_writer(self._descriptor)
+
+    def hang_up(self) -> None:
+        self._loop.remove_reader(self._descriptor)
+        self._loop.remove_writer(self._descriptor)
+        self._awaits_room = False
+        self._socket.close()
+        self.incoming.clear()
+        self._outgoing.clear()
+
+    def _read(self) -> None:
+        try:
+            data = self._socket.recv(_READ_BYTES)
+            while isinstance(self._socket, ssl.SSLSocket) and self._socket.pending():  # These wake no selector.
+                data += self._socket.recv(_READ_BYTES)
+        except _NOT_NOW:
+            return
+        except OSError:
+            data = b""
+        if data:
+            self.incoming += data
+            self._on_input()
+        else:
+            self._on_broken()
+
+    # What paho calls on its socket.
+
+    def recv(self, size: int) -> bytearray:
+        if not self.incoming:
+            raise BlockingIOError
+        data = self.incoming[:size]
+        del self.incoming[:size]
+        return data
+
+    def send(self, data: bytes) -> int:
+        self._outgoing += data
+        return len(data)
+
+    def setblocking(self, flag: bool) -> None:
+        """The buffers never block."""
+
+    def close(self) -> None:
+        """The socket outlives paho's use of it, until its last packet is flushed."""
+
+
+class WiredClient(Client):
+    """A client for one connection, with no thread, no reconnection and no queue of its own."""
+
+    wire: Wire
+
+    def __init__(self, client_id: str, protocol: str) -> None:
+        version = MQTTProtocolVersion.MQTTv5 if protocol == "5" else MQTTProtocolVersion.MQTTv311
+        super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
+        self.max_inflight_messages = 0  # paho's limit is fixed before the broker has announced its own.
+
+    def _create_socket(self) -> Wire:  # type: ignore[override]  # paho has no public way to be handed a socket.
+        return self.wire
