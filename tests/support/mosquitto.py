@@ -1,5 +1,7 @@
-"""A real broker on a loopback port, and a subscriber that misses nothing across its restarts."""
+"""A real broker on a loopback port, a subscriber that misses nothing across its restarts, and an uplink to it."""
 
+import asyncio
+import contextlib
 import json
 import os
 import pwd
@@ -14,6 +16,9 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from support.servers import free_port, require_program, wait_until
+from tickgate.kit.blocking import Worker
+from tickgate.kit.uplinks import Accepted, TryAgain, UplinkContext
+from tickgate.uplinks.mqtt.uplink import Mqtt
 
 
 class Mosquitto:
@@ -41,7 +46,8 @@ class Mosquitto:
         config.write_text(
             f"user {pwd.getpwuid(os.getuid()).pw_name}\n"  # Root would become a user who cannot read the folder.
             f"persistence true\npersistence_location {self.folder}/\n"
-            "max_queued_messages 0\nallow_anonymous true\nset_tcp_nodelay true\n"
+            "max_queued_messages 100000000\n"  # With 0, for no limit, 2.0.11 hangs up after each denied publish.
+            "allow_anonymous true\nset_tcp_nodelay true\n"
             f"listener {self.port} 127.0.0.1\n{self.extra_config}\n"
         )
         with self.log.open("ab") as log:
@@ -93,3 +99,71 @@ class Subscriber:
         """Every record so far, in order of arrival, with arrays flattened and status messages left out."""
         bodies = [json.loads(payload) for _, payload in self.messages.copy() if payload.startswith((b"{", b"["))]
         return [record for body in bodies for record in (body if isinstance(body, list) else [body])]
+
+
+class Link:
+    """An uplink on a loop of its own, called as a sink would call it."""
+
+    def __init__(self, url, **options):
+        self.uplink = Mqtt(url, **options)
+        self.losses = []
+        self.context = UplinkContext("shed", "cloud", Worker("cloud"), self.losses.append)
+        self._runner = asyncio.Runner()
+        self.run = self._runner.run
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.run(self.uplink.disconnect())
+        self.context.worker.close()
+        self._runner.close()
+
+    def connect(self):
+        return self.run(self.uplink.connect(self.context))
+
+    def send(self, records):
+        return self.run(self.uplink.send(records))
+
+    def idle_until(self, predicate):
+        wait_until(lambda: self.run(asyncio.sleep(0.01)) or predicate())
+
+
+@contextlib.contextmanager
+def connected(url, **options):
+    with Link(url, **options) as link:
+        assert link.connect() == Accepted()
+        yield link
+
+
+def refusal(url, **options):
+    """Why connecting fails, which must read the same on every try."""
+    with Link(url, **options) as link:
+        first, second = link.connect(), link.connect()
+    assert isinstance(first, TryAgain)
+    assert (second, link.losses) == (first, [])
+    return first.reason
+
+
+@contextlib.contextmanager
+def scripted_broker(script):
+    """For what Mosquitto never does. `script` gets each connection, and a function that reads one packet's body."""
+
+    def serve():
+        with contextlib.suppress(OSError, IndexError):
+            while True:
+                peer, _ = listener.accept()
+                with peer:
+                    script(peer, lambda peer=peer: read_packet(peer))
+
+    def read_packet(peer):
+        peer.recv(1)
+        length, shift = 0, 0
+        while (byte := peer.recv(1)[0]) & 0x80:
+            length, shift = length | (byte & 0x7F) << shift, shift + 7
+        return peer.recv(length | byte << shift, socket.MSG_WAITALL)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"mqtt://127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)

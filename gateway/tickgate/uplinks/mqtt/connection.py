@@ -24,6 +24,7 @@ _SILENCE_TIMEOUT_S = 10.0
 _GOODBYE_TIMEOUT_S = 1.0
 _WILL_MARGIN_S = 10.0  # Brokers look for dead connections only every few seconds.
 _CHECKS_PER_KEEPALIVE = 4  # So a ping leaves by 1.25 keepalives, and the broker allows 1.5.
+_FIRST_FAILURE_CODE = 0x80
 _MAX_WINDOW = 100
 _UNANNOUNCED_WINDOW = 20  # MQTT 3.1.1 cannot announce a Receive Maximum; this is Mosquitto's default.
 
@@ -45,18 +46,20 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._wire: Wire | None = None
         self._logged_in = False
+        self._in_service = False  # From the end of `open` to the start of `close`.
         self._window = _MAX_WINDOW if options.protocol == "5" else _UNANNOUNCED_WINDOW
         self._keepalive_s = round(options.keepalive)
         self._unsent: deque[Message] = deque()
         self._unacknowledged: dict[int, Message] = {}
         self._refused_topics: set[str] = set()
+        self._last_refusal: str | None = None  # Unless a success has come since.
         self._waiter: asyncio.Future[None] | None = None
         self._progress_time = 0.0
         self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
         client_id = options.client_id or "-".join(["tickgate", *map(escape, names), _PROCESS_SUFFIX])
         self._client = WiredClient(client_id, options.protocol)
         self._client.on_connect = self._on_connack
-        self._client.on_publish = self._on_puback
+        self._client.on_puback = self._on_puback
         self._client.on_disconnect = self._on_disconnect
         self._client.will_set(status_topic, b"offline", qos=1, retain=True)
 
@@ -82,6 +85,7 @@ class Connection:
             raise
         if self.failure is not None:
             raise LinkError(self.failure)
+        self._in_service = True
         self._after(self._keepalive_s / _CHECKS_PER_KEEPALIVE, self._keep_alive)
         # A run that lost power had another client id. Its will may still fire, over the first "online".
         self._after(1.5 * self._keepalive_s + _WILL_MARGIN_S, self._announce)
@@ -107,7 +111,7 @@ class Connection:
 
     async def close(self) -> None:
         """Say "offline". If the broker does not confirm that, leave without a goodbye, so that the will says it."""
-        self._on_lost = lambda _: None
+        self._in_service = False
         try:
             goodbye = Message(self._status_topic, b"offline", retain=True)
             with contextlib.suppress(TimeoutError):
@@ -154,7 +158,9 @@ class Connection:
             self._wake()
 
     def _on_broken(self) -> None:
-        if self._logged_in:
+        if self._last_refusal is not None:  # Some brokers hang up after one, even of the status.
+            self._end(self._last_refusal)
+        elif self._logged_in:
             self._end(reasons.dropped(self._options, sending=bool(self._unacknowledged)))
         else:
             self._end(reasons.hung_up_on_login(self._options))
@@ -168,14 +174,16 @@ class Connection:
         self._keepalive_s = getattr(limits, "ServerKeepAlive", 0) or self._keepalive_s
         self.max_packet_bytes = min(self.max_packet_bytes, getattr(limits, "MaximumPacketSize", MAX_PACKET_BYTES))
 
-    def _on_puback(self, _: Any, __: Any, packet_id: int, code: ReasonCode, ___: Any) -> None:
+    def _on_puback(self, packet_id: int, code: int) -> None:
         self._progress_time = self._loop.time()
         message = self._unacknowledged.pop(packet_id)
-        if code.is_failure:
-            message.refusal = str(code)
+        if code >= _FIRST_FAILURE_CODE:
+            message.refusal = reasons.name_refusal(code)
             self._refused_topics.add(message.topic)
+            self._last_refusal = reasons.publish_refused(message.topic, message.refusal)
         else:
             message.accepted = True
+            self._last_refusal = None
 
     def _on_disconnect(self, _: Any, __: Any, flags: DisconnectFlags, code: ReasonCode, ___: Any) -> None:
         if flags.is_disconnect_packet_from_server:
@@ -185,6 +193,10 @@ class Connection:
         self._timers[callback] = self._loop.call_later(delay_s, callback)
 
     def _announce(self) -> None:
+        if not self._in_service:
+            return
+        if not self._unacknowledged:
+            self._progress_time = self._loop.time()
         self._unsent.append(Message(self._status_topic, b"online", retain=True))
         self._pump()
 
@@ -214,5 +226,5 @@ class Connection:
         for timer in self._timers.values():
             timer.cancel()
         self._timers.clear()
-        if not self._wake() and self._logged_in:
+        if not self._wake() and self._in_service:
             self._on_lost(reason)

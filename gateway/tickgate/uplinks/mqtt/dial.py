@@ -13,6 +13,7 @@ from tickgate.uplinks.secrets import CredentialError, read_secret
 from tickgate.uplinks.tls import client_context, explain_certificate_error
 
 _LOOKUP_TIMEOUT_S = 6.0  # The resolver gives a dead name server 5 s before it asks the next.
+_MARGIN_S = 0.5  # The socket times out first, so the worker is free for the next attempt.
 
 NO_ANSWER = "no answer. Check the network, the firewall, and the host and port in url."
 
@@ -56,7 +57,7 @@ async def dial(
     deadline = time.monotonic() + timeout_s
     opened: Future[socket.socket] = Future()
     try:
-        await worker.call(lambda: opened.set_result(_open(host, endpoints, tls, deadline)), timeout_s)
+        await worker.call(lambda: opened.set_result(_open(host, endpoints, tls, deadline)), timeout_s + _MARGIN_S)
     except BaseException as error:
         opened.add_done_callback(lambda late: late.result().close())  # The worker may yet succeed, for nobody.
         if isinstance(error, OSError):

@@ -2,9 +2,17 @@
 
 from tickgate.uplinks.mqtt.options import BrokerOptions
 
+TOO_LARGE = "Packet too large"
 CLOSED = "the connection is closed."
 SILENT = "it has stopped answering. Check the broker and the network."
 
+_REFUSALS = {
+    0x87: "Not authorized",
+    0x90: "Topic name invalid",
+    0x95: TOO_LARGE,  # Not a PUBACK code in the standard, but Mosquitto's answer past its message_size_limit.
+    0x97: "Quota exceeded",
+    0x99: "Payload format invalid",
+}
 _READ_THE_LOG = "Its log should say more."
 _CHECK_LOGIN = "Check username, and password_file or password_env."
 _CHECK_SIZE = "Set max_packet to the broker's size limit."
@@ -15,7 +23,7 @@ _FIXES = {
     "Session taken over": "Give each client its own client_id.",
     "Retain not supported": "Allow retained messages on the broker.",
     "QoS not supported": "Allow QoS 1 on the broker.",
-    "Packet too large": _CHECK_SIZE,
+    TOO_LARGE: _CHECK_SIZE,
 }
 
 
@@ -52,9 +60,17 @@ def dismissed(code: str) -> str:
     return f"it closed the connection ({code}). {_FIXES.get(code, _READ_THE_LOG)}"
 
 
+def name_refusal(puback_code: int) -> str:
+    return _REFUSALS.get(puback_code, f"reason code {puback_code:#x}")
+
+
 def publish_refused(topic: str, code: str) -> str:
     fix = "Let this user write to that topic in its ACL." if code == "Not authorized" else _FIXES.get(code)
     return f"it refused a publish to {topic} ({code}). {fix or _READ_THE_LOG}"
+
+
+def record_too_large(topic: str) -> str:
+    return f"a record for {topic} is over its message size limit. Raise the limit, or send fewer fields."
 
 
 def _other_protocol(options: BrokerOptions) -> str:

@@ -28,6 +28,8 @@ class Mqtt(BrokerOptions, Uplink):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._connection: Connection | None = None
+        self._max_array_bytes = _MAX_ARRAY_BYTES
+        self._oversize_topics_by_id: dict[str, str] = {}
 
     @property
     def max_batch_records(self) -> int:  # type: ignore[override]
@@ -58,9 +60,13 @@ class Mqtt(BrokerOptions, Uplink):
         connection = self._connection
         if connection is None:
             return TryAgain(self._about_broker(reasons.CLOSED))
+        if self._oversize_topics_by_id:
+            for record in records:
+                if topic := self._oversize_topics_by_id.get(record.id):
+                    return Rejected(self._about_broker(reasons.record_too_large(topic)))
         try:
             if self.batch:
-                messages = pack_arrays(records, connection.max_packet_bytes, _MAX_ARRAY_BYTES)
+                messages = pack_arrays(records, connection.max_packet_bytes, self._max_array_bytes)
             else:
                 messages = pack_singly(records, connection.max_packet_bytes)
         except TooLarge as error:
@@ -68,6 +74,7 @@ class Mqtt(BrokerOptions, Uplink):
         await connection.publish(messages)
         if all(message.accepted for message in messages):
             return _ACCEPTED
+        self._learn_size_limit([message for message in messages if message.refusal == reasons.TOO_LARGE])
         refusals = [(message.topic, message.refusal) for message in messages if message.refusal]
         reason = reasons.publish_refused(*min(refusals)) if refusals else connection.failure or reasons.CLOSED
         return TryAgain(self._about_broker(reason), delivered=_delivered_in_order(messages))
@@ -76,6 +83,15 @@ class Mqtt(BrokerOptions, Uplink):
         connection, self._connection = self._connection, None
         if connection is not None:
             await connection.close()
+
+    def _learn_size_limit(self, oversize: Sequence[Message]) -> None:
+        """For a limit that the broker did not announce: next time, halve its arrays and reject its lone records."""
+        self._oversize_topics_by_id = {}
+        for message in oversize:
+            if len(message.record_ids) == 1:
+                self._oversize_topics_by_id[message.record_ids[0]] = message.topic
+            else:
+                self._max_array_bytes = min(self._max_array_bytes, len(message.payload) // 2)
 
     def _about_broker(self, reason: str) -> str:
         return f"broker {self.address}: {reason}"

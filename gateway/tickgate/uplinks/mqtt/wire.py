@@ -8,9 +8,10 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Callable
+from typing import Literal
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 
 _READ_BYTES = 16_384  # The largest TLS record.
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -91,6 +92,7 @@ class WiredClient(Client):
     """A client for one connection, with no thread, no reconnection and no queue of its own."""
 
     wire: Wire
+    on_puback: Callable[[int, int], None]  # Takes the packet's id and its reason code, in place of `on_publish`.
 
     def __init__(self, client_id: str, protocol: str) -> None:
         version = MQTTProtocolVersion.MQTTv5 if protocol == "5" else MQTTProtocolVersion.MQTTv311
@@ -99,3 +101,11 @@ class WiredClient(Client):
 
     def _create_socket(self) -> Wire:  # type: ignore[override]  # paho has no public way to be handed a socket.
         return self.wire
+
+    def _handle_pubackcomp(self, cmd: Literal["PUBACK", "PUBCOMP"]) -> MQTTErrorCode:
+        # paho's own handler takes a quarter of a send's CPU, and cannot decode Mosquitto's "too large" code.
+        packet = self._in_packet["packet"]
+        packet_id = int.from_bytes(packet[:2])
+        if self._out_messages.pop(packet_id, None) is not None:
+            self.on_puback(packet_id, packet[2] if len(packet) > 2 else 0)
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
