@@ -1,0 +1,1 @@
+"""Bosch BME280 and BMP280."""

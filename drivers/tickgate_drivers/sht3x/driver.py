@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from tickgate.kit import I2C, I2CDriver, OptionError, Values, checked_words, gauge, option
+
+_HEATER_OFF = b"\x30\x66"
+_MEASURE_ONCE = b"\x24\x00"  # High repeatability, without the clock stretching that a Pi mishandles.
+
+
+@dataclass
+class Sht3x(I2CDriver):
+    """Sensirion SHT30, SHT31 and SHT35: temperature and humidity."""
+
+    address: int = option(0x44, help="0x44, or 0x45 with the ADDR pin high")
+
+    fields = {"temperature": gauge("°C", -40, 125), "humidity": gauge("%", 0, 100)}
+    checked_against = "real bytes"
+    simulator = "tickgate_drivers.sht3x.sim:Sht3xModel"
+
+    def __post_init__(self) -> None:
+        if self.address not in (0x44, 0x45):
+            raise OptionError("address", f"an SHT3x cannot be at {self.address:#04x}. Use 0x44 or 0x45")
+
+    async def setup(self, bus: I2C) -> None:
+        await bus.write(_HEATER_OFF)  # Some boards start with it on.
+        await bus.sleep(0.002)
+
+    async def read(self, bus: I2C) -> Values:
+        await bus.write(_MEASURE_ONCE)
+        await bus.sleep(0.020)
+        t, rh = checked_words(await bus.read(6))
+        return {"temperature": round(-45 + 175 * t / 65535, 2), "humidity": round(100 * rh / 65535, 2)}

@@ -1,0 +1,1 @@
+"""ZyAura USB CO2 monitors."""
