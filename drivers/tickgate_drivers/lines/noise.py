@@ -1,0 +1,47 @@
+"""Recognises what a board prints besides its readings."""
+
+import re
+
+_BOOT = r"""
+    ets[ _][A-Zm] | rst:0x | rst\ cause: | boot:0x | boot\ mode: | configsip: | SPIWP: | clk_drv: | mode:[DQ](?:IO|OUT),
+    | load[: ]0x | entry\ 0x | ho\ \d+\ tail | tail\ \d+$ | c(?:hk)?sum\ 0x | v[0-9a-f]{8}$ | ~ld | ESP-ROM:
+    | Build:[A-Z][a-z]{2}\  | Saved\ PC: | Backtrace: | Guru\ Meditation | [A-Z][A-Z0-9]{1,7}\ *:\ 0x[0-9a-f]{8}\ \ 
+    | epc1=0x | [IWEDV]\ \([0-9:.]+\)\ 
+"""  # noqa: W291 (escaped spaces)
+_NOISE = re.compile(
+    _BOOT + r"| \#(?!N/A) | // | \[[^\],]{1,40}\]\ *+[^\s,;|] | [-=*_~+>]{2} | \*\  | sep=.?$", re.VERBOSE
+)
+_LOG_WORDS = "err error warn warning info debug trace fatal fail failed failure note notice log usage hint"
+_ABOUT_WORDS = "version firmware fw build built compiled author copyright board chip sdk ssid ip mac"
+_STATUS_WORDS = """
+    hello welcome ready done ok booting booted starting started init initializing initialising initialized initialised
+    setup connecting connected reconnecting disconnected waiting retry retrying attempt restarting rebooting reset
+    calibrating warming reading sleeping found not no failed error warning timeout please press is the by copyright
+    version firmware
+"""
+_TITLE_WORDS = "test demo example logger station monitor sketch arduino esp32 esp8266"
+LOG_LABELS = frozenset(_LOG_WORDS.split())
+ABOUT_LABELS = frozenset(_ABOUT_WORDS.split())
+_PROSE_WORDS = frozenset(_STATUS_WORDS.split() + _TITLE_WORDS.split())
+_PROSE_MARK = re.compile(r"[!?…:]$|\.\.|\s[a-z]++\.$|\b[vV][0-9]+\.[0-9]|©")
+
+
+def is_noise(line: str) -> bool:
+    """Boot ROM output, a tagged log line, a comment or a ruled line."""
+    return _NOISE.match(line) is not None
+
+
+def has_prose_word(text: str) -> bool:
+    return not _PROSE_WORDS.isdisjoint(re.findall(r"\w+", text.lower()))
+
+
+def is_prose(line: str, cells: list[str], separator: str) -> bool:
+    """Whether a line of words is a message rather than a header."""
+    if _PROSE_MARK.search(line) or any(cell.count(" ") > 4 for cell in cells):
+        return True
+    if separator == " ":
+        return has_prose_word(line)
+    if separator + " " not in line:
+        return False
+    is_sentence = line[0].isupper() and cells[-1][:1].islower()
+    return any(has_prose_word(cell) for cell in cells if is_sentence or " " in cell)

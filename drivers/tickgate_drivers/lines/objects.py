@@ -1,0 +1,63 @@
+"""A JSON object on one line."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from tickgate.kit import BadFrame, Value, Values
+from tickgate_drivers.lines.cells import read_number, read_quoted
+from tickgate_drivers.lines.names import Names
+
+_MAX_DEPTH = 8
+_TOO_DEEP = f"JSON is nested more than {_MAX_DEPTH} deep. Flatten it"
+# Objects become tuples of pairs, which keep a repeated key for Names to refuse.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=tuple, parse_int=read_number, parse_float=read_number, parse_constant=lambda _: None
+)
+_LOOSE = re.compile(r""""(?:[^"\\]|\\.)*+"?|'([^'"\\]*+)'|(?<![\w.])(-?[A-Za-z_][\w/]*+)|,(?=\s*+(?:[}\]]|$))""")
+
+
+def read_object(line: str, names: Names) -> Values | None:
+    leaves = list(_leaves(_parse(line), "", 1))
+    values: dict[str, Value | None] = {}
+    for name, (_, value) in zip(names.of_all(label for label, _ in leaves), leaves, strict=True):
+        values[name] = _read_string(value, names.kind(name)) if isinstance(value, str) else value
+    return values or None
+
+
+def _parse(line: str) -> object:
+    try:
+        try:
+            return _DECODER.decode(line)
+        except ValueError:
+            return _DECODER.decode(_LOOSE.sub(_tighten, line))
+    except RecursionError:
+        raise BadFrame(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        raise BadFrame(f"broken JSON ({error.msg}). Print one whole object on each line") from None
+
+
+def _tighten(match: re.Match[str]) -> str:
+    """JSON put together with `print` has bare words such as nan, single quotes and trailing commas."""
+    if match.lastindex:
+        return f'"{match[match.lastindex]}"'
+    return "" if match[0] == "," else match[0]
+
+
+def _leaves(node: object, label: str, depth: int) -> Iterator[tuple[str, Value | None]]:
+    if isinstance(node, tuple | list):
+        if depth > _MAX_DEPTH:
+            raise BadFrame(_TOO_DEEP)
+        if isinstance(node, tuple) and len(dict(node)) < len(node):
+            raise BadFrame("a JSON key is named twice. Give each value a name of its own")
+        for key, child in node if isinstance(node, tuple) else enumerate(node):
+            # Cut, so that a long key is not copied for every child. Names refuses it all the same.
+            yield from _leaves(child, f"{label}_{key}"[:256] if label else str(key), depth + 1)
+    else:
+        yield label, node if isinstance(node, float | bool | str) else None
+
+
+def _read_string(text: str, kind: str | None) -> Value | None:
+    if re.search("[\ud800-\udfff]", text):
+        raise BadFrame("a JSON string holds half of a surrogate pair. Print it as UTF-8")
+    return read_quoted(text, kind)
