@@ -1,0 +1,244 @@
+"""The scheduler's side of one node: its ready inputs, outbox, ticks and errors. Kept apart from Node, so that a
+subclass's attributes cannot collide with it."""
+
+import logging
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tickgate.core._agenda import Agenda
+from tickgate.core.clock import Clock
+from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, Edge, Lane
+from tickgate.core.message import Message, MessageType
+from tickgate.core.policies import RetryPolicy
+
+if TYPE_CHECKING:
+    from tickgate.core.node import Node
+
+MAX_CATCH_UP_S = 0.25  # Ticks later than this are skipped, not run in a burst.
+ERROR_LOG_EVERY_S = 60.0
+
+_log = logging.getLogger("tickgate.core")
+
+
+class Runner:
+    def __init__(self, node: "Node", period_s: float | None, retry: RetryPolicy) -> None:
+        self.node = node
+        self.clock = Clock()
+        self.agenda = Agenda()  # Until a scheduler brings its own.
+        self.handler: Callable[[str, Message], None] = node.on_message
+        self.routes: dict[str, tuple[tuple[type, ...], list[Edge]]] = {p.name: (p.classes, []) for p in node.outputs}
+        self.inputs: list[Edge] = []
+        self.depth = 0  # The longest path from a source.
+        self.messages = self.errors = self.skipped_ticks = 0
+        self.busy_s = 0.0
+
+        self.outbox: list[Lane] = []  # The lanes for which messages wait.
+        self.paused = True  # Whether data must not be delivered now.
+        self.running = False
+        self._held = self._held_briefly = self._draining = False
+        self._ready: tuple[deque[Lane], ...] = deque(), deque(), deque()
+        self._listed = [False, False, False]  # Whether the agenda has this node in each band.
+        self._retries: int = retry.value
+        self._quiet_until: dict[tuple[str, type], float] = {}
+
+        self.period_s = period_s
+        self.due = self._period_due = self._requested = math.inf
+
+    def attach(self, clock: Clock, agenda: Agenda) -> None:
+        self.clock, self.agenda = clock, agenda
+        self._draining = False
+        self._listed = [False, False, False]
+        self.due = math.inf
+        self._arm()
+
+    def start(self) -> None:
+        self.running = True
+        self._reconsider()
+        self.guard(self.node.on_start)
+
+    def begin_draining(self) -> None:
+        self._draining = True
+        self.release()
+
+    def stop(self) -> None:
+        self.running = False
+        self._reconsider()
+        self.guard(self.node.on_stop)
+
+    # Messages
+
+    def offer(self, lane: Lane) -> None:
+        lane.ready = True
+        self._ready[lane.band].append(lane)
+        self._enlist(lane.band)
+
+    def run_slice(self, band: int, quota: int) -> int:
+        """Deliver up to `quota` messages of one band, sharing them among the inputs. Returns how many."""
+        lanes = self._ready[band]
+        left = quota
+        share = max(1, quota // max(1, len(lanes)))
+        while left and lanes and self._may_take(band):
+            left -= self._deliver(lanes[0], 1 if band == CONTROL_BAND else min(share, left))
+            lane = lanes.popleft()
+            if lane.queue:
+                lanes.append(lane)
+            else:
+                lane.ready = False
+        self._listed[band] = False
+        self._enlist(band)
+        self.messages += quota - left
+        return quota - left
+
+    def _deliver(self, lane: Lane, most: int) -> int:
+        edge, handler, take = lane.edge, self.handler, lane.queue.popleft
+        port = edge.target_port.name
+        count = 0
+        for count in range(1, min(most, len(lane.queue)) + 1):  # noqa: B007
+            message = take()
+            try:
+                handler(port, message)
+            except Exception as error:
+                self._retry(port, message, error)
+            if self.paused:
+                break
+        edge.taken += count
+        if lane.waiting:
+            edge._refill(lane)
+        return count
+
+    def _may_take(self, band: int) -> bool:
+        if not self.paused:
+            return True
+        # CONTROL must reach a node that load has paused, but may not fill its outbox.
+        return band == CONTROL_BAND and self.running and all(len(o.waiting) < MAX_OUTBOX // 2 for o in self.outbox)
+
+    def _enlist(self, band: int) -> None:
+        if self._ready[band] and not self._listed[band] and self._may_take(band):
+            self._listed[band] = True
+            self.agenda.add_ready(band, self)
+
+    # Backpressure
+
+    def block(self, lane: Lane) -> None:
+        self.outbox.append(lane)
+        self.paused = True
+        if self.is_stalled():
+            self._press_upstream()
+
+    def unblock(self, lane: Lane) -> None:
+        self.outbox.remove(lane)
+        self._reconsider()
+        if not self.outbox:
+            self._arm()
+
+    def hold(self, briefly: bool) -> None:
+        if self._draining:
+            return
+        newly_stalled = not briefly and not self._held
+        self._held, self._held_briefly = not briefly, briefly
+        self.paused = True
+        if newly_stalled:
+            self._press_upstream()
+
+    def release(self) -> None:
+        self._held = self._held_briefly = False
+        self._reconsider()
+
+    def is_stalled(self) -> bool:
+        if self._held or not self.outbox:
+            return self._held
+        seen, ahead = {self}, [self]
+        while ahead:
+            for lane in ahead.pop().outbox:
+                target = lane.edge.target._runner
+                if target._held:
+                    return True
+                if target not in seen:
+                    seen.add(target)
+                    ahead.append(target)
+        return False
+
+    def _press_upstream(self) -> None:
+        """This node has stalled, so the patient edges behind it must now apply their policies to what waits."""
+        seen, behind = {self}, [self]
+        while behind:
+            for edge in behind.pop().inputs:
+                source = edge.source._runner
+                for lane in [lane for lane in source.outbox if lane.edge is edge]:
+                    edge._refill(lane)
+                    if lane.waiting and source not in seen:
+                        seen.add(source)
+                        behind.append(source)
+
+    def _reconsider(self) -> None:
+        self.paused = bool(self.outbox) or self._held or self._held_briefly or not self.running
+        for band in range(3):
+            self._enlist(band)
+
+    # Ticks
+
+    def set_period(self, period_s: float, first_at: float) -> None:
+        if not period_s >= 0:
+            raise ValueError(f"a tick period is zero or more seconds, not {period_s}")
+        self.period_s = period_s
+        self._period_due = math.inf if period_s == math.inf else first_at
+        self._arm()
+
+    def request_tick(self, at: float) -> None:
+        if at < self._requested:
+            self._requested = at
+            self._arm()
+
+    def tick(self, now: float) -> None:
+        """Run the tick that the agenda found due. With an outbox it stays owed, and `unblock` arms it again."""
+        if self.outbox:
+            return
+        if self._requested <= now:
+            self._requested = math.inf
+        if self._period_due <= now and self.period_s:
+            late_s = now - self._period_due
+            missed = int(late_s // self.period_s) if late_s > MAX_CATCH_UP_S else 0
+            self.skipped_ticks += missed
+            self._period_due += (1 + missed) * self.period_s
+        self.guard(self.node.on_tick)
+        self._arm()
+
+    def _arm(self) -> None:
+        due = min(self._period_due, self._requested)
+        if due != self.due:
+            self.due = due
+            self.agenda.add_tick(self)
+
+    # Errors
+
+    def guard(self, hook: Callable[[], None]) -> None:
+        try:
+            hook()
+        except Exception as error:
+            self._fail(error, hook.__name__)
+
+    def _retry(self, port: str, message: Message, error: Exception) -> None:
+        for _ in range(self._retries):
+            try:
+                return self.handler(port, message)
+            except Exception as again:
+                error = again
+        return self._fail(error, "on_message", port=port, payload=message.payload)
+
+    def _fail(self, error: Exception, hook: str, **details: object) -> None:
+        self.errors += 1
+        self.log_error(error, f'node "{self.node.name}": {hook}', self.errors)
+        if "error" in self.routes:
+            report = {"node": self.node.name, "error": str(error), "error_type": type(error).__name__, **details}
+            try:
+                self.node.emit("error", Message(MessageType.ERROR, report))
+            except OverflowError as overflow:
+                self.log_error(overflow, f'node "{self.node.name}": its error port', self.errors)
+
+    def log_error(self, error: Exception, where: str, count: int) -> None:
+        now = self.clock.monotonic()
+        if now >= self._quiet_until.get((where, type(error)), -math.inf):
+            self._quiet_until[where, type(error)] = now + ERROR_LOG_EVERY_S
+            _log.error("%s raised %s: %s (error %d)", where, type(error).__name__, error, count, exc_info=error)
