@@ -32,7 +32,7 @@ _CONTROL = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\ufffd]")
 class Lines(SerialStreamDriver):
     """Any board that prints its readings as lines of key=value pairs, JSON or CSV, such as an Arduino or ESP32."""
 
-    columns: list[str] = option([], help="the CSV columns in order, if the board prints no header")  # noqa: RUF009
+    columns: list[str] = option([], help="The CSV columns in order, if the board prints no header.")
 
     serial = SerialSettings(baud=115200)
     open_ended = True
@@ -44,6 +44,12 @@ class Lines(SerialStreamDriver):
             self.expect_fields({})
         except BadFrame as error:
             raise OptionError("columns", str(error)) from None
+
+    def field_name(self, written: str) -> str:
+        try:
+            return Names({}).of(written)
+        except BadFrame:
+            return ""
 
     def expect_fields(self, fields: Mapping[str, Field]) -> None:
         self._names = Names(fields)

@@ -39,6 +39,10 @@ class Driver:
     simulator: ClassVar[str | None] = None
     """The device's model, as "module:Class". It is imported only for a simulation."""
 
+    def field_name(self, written: str) -> str:
+        """The name in records of a field as the graph file has it."""
+        return written.strip().lower()
+
     def expect_fields(self, fields: Mapping[str, Field]) -> None:
         """Hears of every field that the source has, those declared in the graph file too, before the first reading."""
 

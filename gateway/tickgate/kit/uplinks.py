@@ -61,7 +61,9 @@ class Uplink(ABC):
     keeps_history: ClassVar[bool] = True
     """Whether a sink of this type has a spool by default."""
 
-    max_batch_records: ClassVar[int] = 500
+    @property
+    def max_batch_records(self) -> int:
+        return 500
 
     @property
     def gather_s(self) -> float:

@@ -1,7 +1,5 @@
 """The options of anything that connects to a broker."""
 
-# ruff: noqa: RUF009 (`option` returns a dataclass field)
-
 import re
 from dataclasses import dataclass, field
 from pathlib import Path

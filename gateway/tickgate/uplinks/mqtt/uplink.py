@@ -32,7 +32,7 @@ class Mqtt(BrokerOptions, Uplink):
         self._oversize_topics_by_id: dict[str, str] = {}
 
     @property
-    def max_batch_records(self) -> int:  # type: ignore[override]
+    def max_batch_records(self) -> int:
         return 2000 if self.batch else 500
 
     @property

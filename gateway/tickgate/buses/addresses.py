@@ -1,0 +1,64 @@
+"""The keys of a source's table that say where its device is."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from tickgate.kit import Duration, OptionError, SerialSettings, option
+
+_USB_ID = re.compile(r"(?:0x)?([0-9a-f]{4}):(?:0x)?([0-9a-f]{4})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class I2CAddress:
+    bus_name: ClassVar[str] = "i2c"
+
+    bus: int | str = option(1, help="The bus's number, or a device path.", min=0)
+
+    @property
+    def path(self) -> str:
+        return f"/dev/i2c-{self.bus}" if str(self.bus).isdecimal() else str(self.bus)
+
+
+@dataclass(frozen=True)
+class SerialAddress:
+    bus_name: ClassVar[str] = "serial"
+
+    port: str = option(help="The device path. One in /dev/serial/by-id stays the same after a replug.")
+    baud: int | None = option(None, help="Bits a second; by default the driver's.", min=50, max=12_000_000)
+    data_bits: int | None = option(None, help="By default the driver's.", min=5, max=8)
+    parity: Literal["none", "even", "odd", "n", "e", "o"] | None = option(None, help="By default the driver's.")
+    stop_bits: int | None = option(None, help="By default the driver's.", min=1, max=2)
+    settle: Duration = option(0.0, help="How long to ignore the device after opening its port.", min=0, max=600)
+
+    def settings(self, defaults: SerialSettings) -> SerialSettings:
+        parity = self.parity and {"n": "none", "e": "even", "o": "odd"}[self.parity[0]]
+        return replace(
+            defaults,
+            baud=self.baud or defaults.baud,
+            data_bits=self.data_bits or defaults.data_bits,
+            parity=parity or defaults.parity,
+            stop_bits=self.stop_bits or defaults.stop_bits,
+        )
+
+
+@dataclass(frozen=True)
+class UsbAddress:
+    bus_name: ClassVar[str] = "usb"
+
+    usb_id: str | None = option(None, help='Vendor and product, such as "04d9:a052"; by default the driver\'s.')
+    serial_number: str | None = option(None, help="Picks one of several alike.")
+    socket: str | None = option(None, help='Picks one of several alike by where it is plugged in, such as "1-1.3".')
+
+    def __post_init__(self) -> None:
+        if self.usb_id is not None and not _USB_ID.fullmatch(self.usb_id):
+            raise OptionError("usb_id", 'write vendor and product in hexadecimal, as lsusb does: "04d9:a052"')
+        if self.socket is not None and not re.fullmatch(r"[0-9]{1,3}-[0-9]{1,3}(\.[0-9]{1,3})*", self.socket):
+            raise OptionError("socket", 'write it as in /sys/bus/usb/devices: "1-1.3"')
+
+    def ids(self, defaults: tuple[tuple[int, int], ...] = ()) -> tuple[tuple[int, int], ...]:
+        match = _USB_ID.fullmatch(self.usb_id or "")
+        return ((int(match[1], 16), int(match[2], 16)),) if match else defaults
+
+
+Address = I2CAddress | SerialAddress | UsbAddress

@@ -1,0 +1,27 @@
+"""What a source needs of a bus. A link joins one driver to its device; its methods raise DeviceError."""
+
+from typing import NoReturn, Protocol
+
+from tickgate.kit import BadFrame, Values
+
+
+class PolledLink(Protocol):
+    async def open(self) -> None:
+        """Reach the device and set it up."""
+
+    async def read(self) -> Values: ...
+
+    async def close(self) -> None: ...
+
+
+class Listener(Protocol):
+    def on_frames(self, frames: list[bytes | BadFrame]) -> None:
+        """Bytes arrived. The list is empty if they completed no frame."""
+
+    def is_busy(self) -> bool:
+        """Whether the graph is still working through earlier frames, and will soon have room."""
+
+
+class StreamLink(Protocol):
+    async def listen(self, listener: Listener) -> NoReturn:
+        """Open the device and pass on its frames, until it fails or the call is cancelled."""

@@ -1,0 +1,25 @@
+"""What a gateway takes from the machine under it. A simulation swaps this object, and nothing above it."""
+
+from typing import Any
+
+from tickgate.core import Clock
+from tickgate.kit.blocking import Worker
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.marks_records_simulated = False
+
+    def worker(self, name: str) -> Worker:
+        return Worker(name)
+
+    def serial_path(self, port: str) -> str:
+        return port
+
+    def i2c_path(self, path: str) -> str:
+        return path
+
+    def usb_backend(self) -> Any:
+        """None lets pyusb find libusb."""
+        return None

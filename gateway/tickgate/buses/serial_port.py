@@ -1,0 +1,163 @@
+"""A serial port: opened through pyserial, read by the event loop, shared by the sources that name it."""
+
+import asyncio
+import errno
+import os
+import select
+import termios
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import serial
+
+from tickgate.buses.advice import permission_denied
+from tickgate.buses.machine import Machine
+from tickgate.kit import SerialSettings, Unreachable
+from tickgate.kit.blocking import Hung
+
+_OPEN_TIMEOUT_S = 5.0
+_READ_BYTES = 4096
+_BUSY_PAUSE_S = 0.005
+_LAST_READS = 32  # At the end, to take what the kernel still holds.
+_MID_FRAME_MS = 30  # Bytes this soon after opening began before it: one character and a USB adapter's latency.
+
+
+@dataclass(eq=False)
+class Tap:
+    """One user of an open port."""
+
+    on_bytes: Callable[[bytes], None]
+    is_busy: Callable[[], bool]
+    lost: asyncio.Future[str]
+    joined_midstream: bool = False
+
+
+class SerialPort:
+    def __init__(self, name: str, settings: SerialSettings, settle_s: float, machine: Machine) -> None:
+        self.name = name
+        self.settings = settings
+        self._settle_s = settle_s
+        self._machine = machine
+        self._worker = machine.worker(f"serial port {name}")
+        self._opening = asyncio.Lock()
+        self._serial: serial.Serial | None = None
+        self._taps: list[Tap] = []
+        self._resume: asyncio.TimerHandle | None = None
+        self._was_talking = False
+        self._heard = False
+
+    @asynccontextmanager
+    async def tap(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> AsyncIterator[Tap]:
+        """Hold the port open. If it fails, the tap's `lost` gives the reason."""
+        async with self._opening:
+            if self._serial is None:
+                await self._open()
+        tap = Tap(on_bytes, is_busy, asyncio.get_running_loop().create_future(), self._was_talking or self._heard)
+        self._taps.append(tap)
+        try:
+            yield tap
+        finally:
+            if tap in self._taps:
+                self._read_what_is_left()
+                self._taps.remove(tap)
+                if not self._taps:
+                    self._drop_handle()
+
+    def close(self) -> None:
+        self._drop_handle()
+        self._worker.close()
+
+    async def _open(self) -> None:
+        try:
+            handle = await self._worker.call(self._open_handle, _OPEN_TIMEOUT_S)
+            if self._settle_s:
+                await asyncio.sleep(self._settle_s)
+                handle.reset_input_buffer()
+            self._was_talking = await self._worker.call(lambda: _is_talking(handle), _OPEN_TIMEOUT_S)
+        except Hung:
+            raise Unreachable(f"{self.name}: opening it hangs. Replug the adapter.") from None
+        except (OSError, termios.error, ValueError) as error:
+            raise Unreachable(self._explain(error)) from None
+        self._worker.close()  # An open port needs no thread.
+        self._serial, self._heard = handle, False
+        self._watch()
+
+    def _open_handle(self) -> serial.Serial:
+        return serial.Serial(
+            self._machine.serial_path(self.name),
+            baudrate=self.settings.baud,
+            bytesize=self.settings.data_bits,
+            parity=self.settings.parity[0].upper(),
+            stopbits=self.settings.stop_bits,
+            timeout=0,
+            exclusive=True,
+        )
+
+    def _explain(self, error: Exception) -> str:
+        match getattr(error, "errno", None):
+            case errno.ENOENT | errno.ENODEV | errno.ENXIO:
+                return f"{self.name}: no such port. Check the cable; `ls /dev/serial/by-id` lists the adapters."
+            case errno.EACCES | errno.EPERM:
+                return permission_denied(self.name, "dialout")
+            case errno.EBUSY | errno.EAGAIN:
+                return f"{self.name}: in use. Stop the login console, ModemManager or other program that holds it."
+        return f"{self.name}: cannot be opened as a serial port with these settings ({error}). Check `port` and `baud`."
+
+    def _watch(self) -> None:
+        if self._serial is not None:
+            fd = self._serial.fileno()
+            asyncio.get_running_loop().add_reader(fd, self._on_readable, fd)
+
+    def _on_readable(self, fd: int) -> None:
+        for tap in self._taps:
+            if tap.is_busy():  # The kernel holds the bytes for the moment that this takes.
+                loop = asyncio.get_running_loop()
+                loop.remove_reader(fd)
+                self._resume = loop.call_later(_BUSY_PAUSE_S, self._watch)
+                return
+        try:
+            if self._read(fd):
+                return
+        except BlockingIOError:
+            return
+        except OSError:
+            pass
+        self._lose()
+
+    def _read(self, fd: int) -> bool:
+        if data := os.read(fd, _READ_BYTES):
+            self._heard = True
+            for tap in self._taps:
+                tap.on_bytes(data)
+        return bool(data)
+
+    def _read_what_is_left(self) -> None:
+        with suppress(OSError):
+            for _ in range(_LAST_READS):
+                if self._serial is None or not self._read(self._serial.fileno()):
+                    return
+
+    def _lose(self) -> None:
+        self._drop_handle()  # At once, or a replugged adapter comes back under another name.
+        taps, self._taps = self._taps, []
+        for tap in taps:
+            if not tap.lost.done():
+                tap.lost.set_result(f"{self.name}: the port was lost. It was unplugged, or another program reads it.")
+
+    def _drop_handle(self) -> None:
+        handle, self._serial = self._serial, None
+        if self._resume is not None:
+            self._resume.cancel()
+        if handle is not None:
+            asyncio.get_running_loop().remove_reader(handle.fileno())
+            with suppress(OSError, termios.error):
+                handle.reset_output_buffer()  # Or closing waits for it to drain.
+            with suppress(OSError):
+                handle.close()
+
+
+def _is_talking(handle: serial.Serial) -> bool:
+    poll = select.poll()
+    poll.register(handle.fileno(), select.POLLIN)
+    return bool(poll.poll(_MID_FRAME_MS))

@@ -1,0 +1,63 @@
+"""`drivers`."""
+
+import json
+from typing import Any
+
+import click
+
+from tickgate.config import catalogue
+from tickgate.config.describe import describe_driver
+from tickgate.config.locate import fold
+from tickgate.config.problems import quote, suggest
+from tickgate.kit import Driver
+
+
+def find_driver(name: str) -> tuple[str, type[Driver]]:
+    installed = catalogue.installed_drivers()
+    if fold(name) not in installed:
+        raise click.UsageError(f"unknown driver {quote(name)}{suggest(name, installed)}")
+    try:
+        return fold(name), catalogue.load(installed[fold(name)])
+    except Exception as error:  # Another package's driver can fail in any way.
+        raise click.ClickException(f"driver {quote(name)} cannot be loaded: {error}") from None
+
+
+def show_drivers(name: str | None, as_json: bool) -> None:
+    if name is not None:
+        described = describe_driver(*find_driver(name))
+        click.echo(json.dumps(described, indent=2) if as_json else _details(described))
+        return
+    listed = []
+    for each in catalogue.installed_drivers():
+        try:
+            listed.append(describe_driver(*find_driver(each)))
+        except click.ClickException as error:
+            error.show()
+    rows = [(driver["name"], driver["bus"], driver["summary"]) for driver in listed]
+    click.echo(json.dumps(listed, indent=2) if as_json else _columns(rows))
+
+
+def _details(driver: dict[str, Any]) -> str:
+    options = [(o["name"], "required" if o["required"] else o["default"] or "", o["help"]) for o in driver["options"]]
+    fields = [(f["name"], f["kind"], f["unit"], _span(f["min"], f["max"])) for f in driver["fields"]]
+    return "\n".join(
+        [
+            f"{driver['name']} ({driver['bus']}): {driver['summary']}",
+            f"Checked against {driver['checked_against']}.",
+            "\nOptions",
+            _columns(options, "  "),
+            "\nFields",
+            _columns(fields, "  ") or "  whatever the device, or the graph file, names",
+        ]
+    )
+
+
+def _span(low: float | None, high: float | None) -> str:
+    if low is None:
+        return "" if high is None else f"up to {high:g}"
+    return f"from {low:g}" if high is None else f"{low:g} to {high:g}"
+
+
+def _columns(rows: list[Any], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)

@@ -1,0 +1,80 @@
+"""`decode`: a file's bytes through a driver and the checks that a live source makes."""
+
+import json
+import socket
+import sys
+import time
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import click
+
+from tickgate.cli.catalogue import find_driver
+from tickgate.config.graph import parse_graph
+from tickgate.config.plan import SourcePlan
+from tickgate.config.problems import InvalidGraph
+from tickgate.kit import BadFrame, Framer, SerialStreamDriver
+from tickgate.readings.record import MICROSECOND_NS, Record, new_id
+from tickgate.sources.screen import FieldScreen
+
+_CAUSES_SHOWN = 5
+
+
+def decode_file(name: str, file: BinaryIO, options: tuple[str, ...]) -> None:
+    name, driver_type = find_driver(name)
+    if not issubclass(driver_type, SerialStreamDriver):
+        raise click.UsageError(f'"{name}" is not a streaming serial device, so it has no bytes to decode')
+    source = _source(name, options)
+    assert isinstance(source.driver, SerialStreamDriver)
+    faults: Counter[str] = Counter()
+
+    def note(fault: str) -> None:
+        faults[fault if fault in faults or len(faults) < _CAUSES_SHOWN else "other faults"] += 1
+
+    screen = FieldScreen(source.fields, lambda field, reason: note(f"field {field!r} left out: {reason}"))
+    gateway, records, bad = socket.gethostname(), 0, 0
+    began_ns = time.time_ns() // MICROSECOND_NS * MICROSECOND_NS
+    for frame in _frames(source.driver.framer(), file):
+        try:
+            if isinstance(frame, BadFrame):
+                raise frame
+            values = screen.clean(source.driver.decode(frame) or {})
+        except BadFrame as fault:
+            bad += 1
+            note(f"bad frame: {fault}")
+            continue
+        if values:
+            records += 1
+            record = Record(gateway, name, new_id(), began_ns + records * MICROSECOND_NS, values, screen.kinds)
+            sys.stdout.write(record.to_json() + "\n")
+    sys.stdout.flush()
+    for cause, count in faults.items():
+        click.echo(f"{count} × {cause}", err=True)
+    click.echo(f"{records} records, {bad} bad frames", err=True)
+
+
+def _frames(framer: Framer, file: BinaryIO) -> Iterator[bytes | BadFrame]:
+    while chunk := file.read(16384):
+        yield from framer.feed(chunk)
+    yield from framer.finish()
+
+
+def _source(name: str, options: tuple[str, ...]) -> SourcePlan:
+    lines = ["[source.file]", f'driver = "{name}"', 'port = "-"', *map(_as_toml, options)]
+    try:
+        return parse_graph("\n".join(lines)).sources[0]
+    except InvalidGraph as errors:
+        causes = [line.split(": ", 1)[1].removeprefix("source.file").lstrip(".: ") for line in str(errors).splitlines()]
+        raise click.UsageError("; ".join(causes)) from None
+
+
+def _as_toml(option: str) -> str:
+    """A value that is not TOML is text that was typed without quotes."""
+    try:
+        tomllib.loads(option)
+    except ValueError:
+        key, _, value = option.partition("=")
+        return f"{key} = {json.dumps(value)}"
+    return option

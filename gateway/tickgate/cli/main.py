@@ -1,0 +1,92 @@
+"""The command line. A command's work is imported when it runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="tickgate")
+def main() -> None:
+    """Read sensors over serial, USB and I2C, thin the readings, and deliver them through outages.
+
+    Data goes to stdout and logs to stderr. Exit codes: 0 fine, 1 failure, 2 usage, 78 invalid graph.
+    """
+
+
+@main.command()
+@DURATION
+@SEED
+@click.option("--fast", is_flag=True, help="Run on a virtual clock.")
+def demo(duration: float | None, seed: int, fast: bool) -> None:
+    """Run a simulated greenhouse; needs no file, broker or hardware."""
+    from tickgate.cli.running import run_demo
+
+    run_demo(duration, seed, fast)
+
+
+@main.command()
+@GRAPH
+@click.option("--simulate", is_flag=True, help="Use simulated devices. The uplinks stay real.")
+@click.option("--fast", is_flag=True, help="With --simulate: run on a virtual clock, and print what the uplinks take.")
+@SEED
+@DURATION
+@STATE_DIR
+def run(graph: Path, simulate: bool, fast: bool, seed: int, duration: float | None, state_dir: Path | None) -> None:
+    """Run a graph until SIGTERM or Ctrl-C. SIGHUP reloads it.
+
+    \b
+    tickgate run shed.toml
+    tickgate run shed.toml --simulate --fast --duration 1h
+    """
+    if fast and not simulate:
+        raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    from tickgate.cli.running import run_real, run_simulated
+
+    if simulate:
+        run_simulated(graph, duration, seed, fast, state_dir)
+    else:
+        run_real(graph, duration, state_dir)
+
+
+@main.command()
+@GRAPH
+def check(graph: Path) -> None:
+    """Report every error in a graph file. Opens no device or connection."""
+    from tickgate.cli.arguments import load_or_exit
+
+    plan = load_or_exit(graph)
+    for warning in plan.warnings:
+        click.echo(warning, err=True)
+    parts = {"source": plan.sources, "node": plan.nodes, "sink": plan.sinks}
+    counts = ", ".join(f"{len(each)} {kind}{'' if len(each) == 1 else 's'}" for kind, each in parts.items())
+    click.echo(f"{graph}: ok ({counts})")
+
+
+@main.command()
+@click.argument("driver")
+@click.argument("file", type=click.File("rb"))
+@click.option("-o", "--option", "options", multiple=True, metavar="KEY=VALUE", help="A key of the source's table.")
+def decode(driver: str, file: BinaryIO, options: tuple[str, ...]) -> None:
+    """Turn a streaming serial device's raw bytes into records. FILE may be - for stdin.
+
+    \b
+    tickgate decode nmea track.nmea
+    tickgate decode lines log.csv -o 'columns=["temp", "rh"]'
+    """
+    from tickgate.cli.decoding import decode_file
+
+    decode_file(driver, file, options)
+
+
+@main.command()
+@click.argument("name", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def drivers(name: str | None, as_json: bool) -> None:
+    """List the drivers, or show one driver's options and fields."""
+    from tickgate.cli.catalogue import show_drivers
+
+    show_drivers(name, as_json)

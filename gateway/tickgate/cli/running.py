@@ -1,0 +1,62 @@
+"""`run` and `demo`."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tickgate.buses.machine import Machine
+from tickgate.cli.arguments import import_logging, load_or_exit
+from tickgate.service.state_folder import StateInUse, chosen_state_folder, default_state_folder, locked
+
+if TYPE_CHECKING:
+    from tickgate.service.process import Setting
+
+
+def run_real(graph: Path, duration_s: float | None, state_dir: Path | None) -> None:
+    folder = chosen_state_folder(state_dir) or default_state_folder()
+    _run(graph, duration_s, folder, lambda plan: nullcontext((plan, Machine())))
+
+
+def run_simulated(graph: Path, duration_s: float | None, seed: int, fast: bool, state_dir: Path | None) -> None:
+    """It keeps state only in a folder that was named, and there apart from a real run's."""
+    import_logging()
+    from tickgate.sim.setting import simulated
+    from tickgate.sim.virtual_time import VirtualLoop
+
+    named = None if fast else chosen_state_folder(state_dir)
+    setting = partial(simulated, seed=seed, fast=fast)
+    _run(graph, duration_s, named and named / "simulated", setting, VirtualLoop if fast else None)
+
+
+def run_demo(duration_s: float | None, seed: int, fast: bool) -> None:
+    import_logging()
+    from tickgate.sim.setting import simulated
+    from tickgate.sim.virtual_time import VirtualLoop
+
+    setting = partial(simulated, seed=seed, fast=fast)
+    _run(Path(__file__).with_name("demo.toml"), duration_s, None, setting, VirtualLoop if fast else None)
+
+
+def _run(
+    graph: Path,
+    duration_s: float | None,
+    folder: Path | None,
+    setting: "Setting",
+    loop_factory: Callable[[], asyncio.AbstractEventLoop] | None = None,
+) -> None:
+    import_logging()
+    from tickgate.observability.config import ObservabilityConfig, configure_observability
+    from tickgate.service.process import Process
+
+    plan = load_or_exit(graph)
+    configure_observability(ObservabilityConfig())
+    try:
+        with locked(folder) if folder else nullcontext(), asyncio.Runner(loop_factory=loop_factory) as runner:
+            runner.run(Process(graph, plan, setting, folder).run(duration_s))
+    except StateInUse as error:
+        raise click.ClickException(str(error)) from None

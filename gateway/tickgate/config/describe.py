@@ -1,0 +1,41 @@
+"""A driver's declaration as plain data, for `tickgate drivers` and the docs."""
+
+import dataclasses
+import inspect
+from typing import Any
+
+from tickgate.buses.addresses import SerialAddress
+from tickgate.buses.registry import address_type
+from tickgate.config.sources import SourceOptions
+from tickgate.config.tables import Key, keys_of
+from tickgate.kit import Driver, Field
+from tickgate.readings.fields import MAX_MAGNITUDE
+
+
+def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
+    where = address_type(driver)
+    common = keys_of(SourceOptions)
+    keys = [*keys_of(where).values(), *keys_of(driver).values(), common["every"], common["timeout"]]
+    defaults = {"every": driver.default_every_s, "timeout": driver.default_timeout_s}
+    if where is SerialAddress:
+        defaults |= vars(driver.serial)  # type: ignore[attr-defined]
+    has_defaults = all(key.default is not dataclasses.MISSING for key in keys_of(driver).values())
+    return {
+        "name": name,
+        "bus": where.bus_name,
+        "summary": inspect.cleandoc(driver.__doc__ or "").partition("\n")[0],
+        "checked_against": driver.checked_against,
+        "options": [_option(key, defaults.get(key.name, key.default)) for key in keys],
+        "fields": [_field(*item) for item in (driver() if has_defaults else driver).fields.items()],
+    }
+
+
+def _option(key: Key, default: Any) -> dict[str, Any]:
+    required = default is dataclasses.MISSING
+    shown = None if required or default is None else key.show(default)
+    return {"name": key.name, "required": required, "default": shown, "help": key.metadata.get("help", "")}
+
+
+def _field(name: str, field: Field) -> dict[str, Any]:
+    low, high = (None if abs(limit) >= MAX_MAGNITUDE else limit for limit in (field.min, field.max))
+    return {"name": name, "kind": field.kind, "unit": field.unit, "min": low, "max": high}

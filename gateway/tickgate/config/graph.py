@@ -1,0 +1,188 @@
+"""From a graph file to a plan, or to all of its errors."""
+
+import re
+import socket
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tickgate.config import catalogue
+from tickgate.config.locate import KeyPath, fold
+from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
+from tickgate.config.problems import InvalidGraph, Problems, quote
+from tickgate.config.sources import check_sharing, plan_source
+from tickgate.config.tables import Reader
+from tickgate.config.wiring import Inputs, Wiring
+from tickgate.kit import Duration, Size, option
+from tickgate.kit.uplinks import Uplink
+from tickgate.nodes.options import NodeOptions
+
+MAX_FILE_BYTES = 2**20
+MAX_NODES = 5000
+DEFAULT_SPOOL_BYTES = 256_000_000
+
+_SECTIONS = ("source", "node", "sink")
+_NAME = re.compile(r"\w[\w -]{0,63}")
+_DEEP_KEY = re.compile(r"^(?:[^=.#\n]*\.){64}", re.MULTILINE)  # tomllib takes quadratic time over one.
+
+_Tables = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class SinkOptions:
+    spool: Size | bool | None = option(
+        None, help="The most disk for its backlog; false for live values only.", min=256_000
+    )
+    every: Duration | None = option(None, help="Take records only this often.", min=0.001, max=366 * 86400)
+    fields: list[str] | None = option(None, help="Only these fields.")
+    enabled: bool = option(True, help="false keeps the table, and any backlog, and delivers nothing.")
+
+
+def load_graph(path: Path) -> GraphPlan:
+    """Raises InvalidGraph."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise InvalidGraph(f"{path}: a graph file has at most 1 MiB")
+        text = content.decode("utf-8-sig")
+    except OSError as error:
+        raise InvalidGraph(f"{path}: cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidGraph(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+    return parse_graph(text, path)
+
+
+def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
+    """`path` names the text in errors, and relative paths in it start from that folder."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    reader = Reader(Problems(str(path), text), path.absolute().parent)
+    document = reader.table(_parse_toml(text, path), ())
+    reader.refuse_unknown(document, (), also=["gateway", *_SECTIONS])
+    if sum(len(part) for section in _SECTIONS if isinstance(part := document.get(section), dict)) > MAX_NODES:
+        raise InvalidGraph(f"{path}: a graph has at most {MAX_NODES:,} sources, nodes and sinks")
+    gateway = _plan_gateway(reader, document.get("gateway", {}))
+    source_tables, node_tables, sink_tables = _named_tables(reader, document)
+    if not source_tables and not reader.problems.count:
+        reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
+
+    drivers = catalogue.installed_drivers()
+    sources: dict[str, SourcePlan | None] = {
+        name: plan_source(reader, name, table, _find_type(reader, ("source", name), table, "driver", drivers))
+        for name, table in source_tables.items()
+    }
+    enabled = [source for source in sources.values() if source]
+    check_sharing(reader, enabled)
+    options = {name: _node_options(reader, name, table) for name, table in node_tables.items()}
+    wiring = Wiring(reader.problems, sources, {name: each and each.outputs() for name, each in options.items()})
+    nodes = []
+    for name, table in node_tables.items():
+        wires = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
+        if (node_options := options[name]) is not None:
+            nodes.append(NodePlan(name, node_options, wires))
+    wiring.refuse_cycles()
+    sink_tables = sink_tables or _default_sink(wiring, options, [*source_tables, *node_tables])
+    sinks = [sink for name, table in sink_tables.items() if (sink := _plan_sink(reader, wiring, name, table))]
+    reader.problems.raise_errors()
+    for name in wiring.unread():
+        reader.problems.warn(("source" if name in sources else "node", name), "nothing takes its records")
+    return GraphPlan(gateway, enabled, nodes, sinks, reader.problems.warnings())
+
+
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InvalidGraph(f"{path}: its keys or lists are nested too deeply") from None
+    except ValueError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = int(place[1]) if place else text.count("\n") + 1
+        hint = (
+            '. Text needs straight quotes, as in every = "10s"'
+            if re.match("Invalid value|Expected newline", str(error))
+            else ""
+        )
+        raise InvalidGraph(f"{path}:{line}: not valid TOML: {error}{hint}") from None
+
+
+def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
+    options = reader.build_whole(GatewayOptions, table, ("gateway",)) or GatewayOptions()
+    if len(options.name) > 64 or not options.name.isprintable():
+        reader.problems.error(("gateway", "name"), "a name has at most 64 characters, all printable")
+    return replace(options, name=options.name or socket.gethostname())
+
+
+def _named_tables(reader: Reader, document: Mapping[str, Any]) -> list[_Tables]:
+    sections: list[_Tables] = []
+    taken: dict[str, str] = {}
+    for section in _SECTIONS:
+        sections.append({})
+        tables = document.get(section, {})
+        if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+            reader.problems.error((section,), f"each {section} is a table with a name of its own: [{section}.NAME]")
+            continue
+        for name, table in tables.items():
+            if not _NAME.fullmatch(name):
+                reader.problems.error((section, name), "a name has 1 to 64 letters, digits, spaces, _ and -")
+            if taken.setdefault(name, section) != section:
+                reader.problems.error((section, name), f"{quote(name)} is already the name of a {taken[name]}")
+            sections[-1][name] = reader.table(table, (section, name))
+    return sections
+
+
+def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], key: str, known: Mapping[str, str]) -> Any:
+    if key not in table:
+        reader.problems.error(path, f'key "{key}" is missing; it is one of: {", ".join(known)}')
+        return None
+    name = fold(str(table[key]).strip())
+    if name not in known:
+        reader.problems.unknown(path, key, str(table[key]), known, at=(*path, key))
+        return None
+    try:
+        return catalogue.load(known[name])
+    except Exception as error:  # Another package's driver can fail in any way.
+        reader.problems.error((*path, key), f"{name} cannot be loaded: {error}")
+        return None
+
+
+def _node_options(reader: Reader, name: str, table: Mapping[str, Any]) -> NodeOptions | None:
+    path = ("node", name)
+    options_type: type[NodeOptions] | None = _find_type(reader, path, table, "type", catalogue.NODE_TYPES)
+    if options_type is None:
+        return None
+    reader.refuse_unknown(table, path, Inputs, options_type, also=["type"])
+    return reader.build(options_type, table, path)
+
+
+def _default_sink(wiring: Wiring, nodes: Mapping[str, NodeOptions | None], taken: list[str]) -> _Tables:
+    """With no sink, whatever ends the graph is printed."""
+    ends = []
+    for name in wiring.unread():
+        options = nodes.get(name)
+        ends += [f"{name}.{port}" for port in options.outputs()] if options else [name]
+    name = "stdout"
+    while name in taken:
+        name += "_"
+    return {name: {"type": "stdout", "from": ends}} if ends else {}
+
+
+def _plan_sink(reader: Reader, wiring: Wiring, name: str, table: Mapping[str, Any]) -> SinkPlan | None:
+    path = ("sink", name)
+    common = reader.build(SinkOptions, table, path) or SinkOptions()
+    wires = wiring.connect(path, reader.build(Inputs, table, path), "coalesce", common.fields)
+    uplink_type: type[Uplink] | None = _find_type(reader, path, table, "type", catalogue.SINK_TYPES)
+    if uplink_type is None:
+        return None
+    reader.refuse_unknown(table, path, Inputs, SinkOptions, uplink_type, also=["type"])
+    uplink = reader.build(uplink_type, table, path)
+    if uplink is None or not common.enabled:
+        return None
+    for key, warning in uplink.warnings().items():
+        reader.problems.warn((*path, key), warning)
+    spool = uplink.keeps_history if common.spool is None else common.spool
+    return SinkPlan(name, uplink, wires, DEFAULT_SPOOL_BYTES if spool is True else spool or None, common.every)

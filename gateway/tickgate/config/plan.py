@@ -1,0 +1,74 @@
+"""A checked graph, ready to be built. Holding one has opened nothing."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tickgate.buses.addresses import Address
+from tickgate.kit import Driver, Duration, Field, option
+from tickgate.kit.uplinks import Uplink
+from tickgate.nodes.options import NodeOptions
+
+PolicyName = Literal["block", "drop", "latest", "coalesce"]
+
+
+@dataclass(frozen=True)
+class GatewayOptions:
+    name: str = option("", help="Names this gateway in records and topics. By default the host name.")
+    commit_every: Duration = option(
+        5.0, help="The longest that an undelivered record waits in memory.", min=0.05, max=86400
+    )
+    checkpoint_every: Duration = option(
+        300.0, help="How often long windows and keyed state are saved.", min=0.1, max=86400
+    )
+
+
+@dataclass(frozen=True)
+class Wire:
+    node: str
+    port: str
+    policy: PolicyName
+    capacity: int
+    fields: frozenset[str] | None = None
+
+
+@dataclass(frozen=True)
+class SimulationPlan:
+    model_options: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SourcePlan:
+    name: str
+    driver: Driver
+    address: Address
+    fields: dict[str, Field]
+    every_s: float | None
+    timeout_s: float
+    tags: dict[str, str]
+    simulation: SimulationPlan
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    name: str
+    options: NodeOptions
+    wires: list[Wire]
+
+
+@dataclass(frozen=True)
+class SinkPlan:
+    name: str
+    uplink: Uplink
+    wires: list[Wire]
+    spool_bytes: int | None
+    every_s: float | None = None
+
+
+@dataclass(frozen=True)
+class GraphPlan:
+    gateway: GatewayOptions
+    sources: list[SourcePlan]
+    nodes: list[NodePlan]
+    sinks: list[SinkPlan]
+    warnings: list[str]

@@ -1,0 +1,97 @@
+"""Checking each `from`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from tickgate.config.locate import KeyPath
+from tickgate.config.plan import PolicyName, SourcePlan, Wire
+from tickgate.config.problems import Problems, quote
+from tickgate.core.subgraph import DEFAULT_CAPACITY
+from tickgate.kit import option
+
+MAX_CAPACITY = 100_000
+MAX_EDGES = 20_000
+
+
+@dataclass(frozen=True)
+class EdgeOptions:
+    node: str = option(help='A source or node, or "node.port".')
+    fields: list[str] | None = option(None, help="Only these fields.")
+    policy: PolicyName | None = option(None, help="What to do when full: coalesce into a sink, block elsewhere.")
+    capacity: int | None = option(None, help="In records: 1 for latest, else 1024.", min=1, max=MAX_CAPACITY)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    from_: list[EdgeOptions | str] | None = option(None, help="Where its records come from; by default every source.")
+
+
+class Wiring:
+    def __init__(
+        self, problems: Problems, sources: Mapping[str, SourcePlan | None], outputs: Mapping[str, list[str] | None]
+    ) -> None:
+        """In both maps None stands for a table that is disabled or has errors; `outputs` are the nodes'."""
+        self._problems = problems
+        self._sources, self._outputs = sources, outputs
+        self._upstream: dict[str, list[str]] = {}
+        self._edges = 0
+
+    def connect(self, path: KeyPath, inputs: Inputs | None, policy: PolicyName, fields: list[str] | None) -> list[Wire]:
+        """`policy` and `fields` apply where an entry has none of its own."""
+        if inputs is None or self._edges > MAX_EDGES:
+            return []
+        if inputs.from_ == []:
+            self._problems.error((*path, "from"), "names nothing; leave the key out to take every source")
+        wires: dict[tuple[str, str], Wire] = {}
+        for at, entry in enumerate(self._sources if inputs.from_ is None else inputs.from_):
+            edge = EdgeOptions(entry) if isinstance(entry, str) else entry
+            if wire := self._wire((*path, "from", at), edge, policy, fields):
+                if (wire.node, wire.port) in wires:
+                    self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
+                wires[wire.node, wire.port] = wire
+        self._upstream[str(path[1])] = [node for node, _ in wires]
+        self._edges += len(wires)
+        if self._edges > MAX_EDGES:
+            self._problems.error(path, f"a graph has at most {MAX_EDGES:,} edges")
+        return list(wires.values())
+
+    def unread(self) -> list[str]:
+        """The sources and nodes that nothing takes records from."""
+        read = {name for names in self._upstream.values() for name in names}
+        return [name for name, part in {**self._sources, **self._outputs}.items() if part and name not in read]
+
+    def refuse_cycles(self) -> None:
+        upstream = {name: list(names) for name, names in self._upstream.items() if name in self._outputs}
+        for _ in range(20):  # Each pass finds one, and cuts it.
+            try:
+                return TopologicalSorter(upstream).prepare()
+            except CycleError as found:
+                cycle = found.args[1]
+            shown = cycle if len(cycle) < 20 else [*cycle[:10], "...", cycle[-1]]
+            self._problems.error(("node", cycle[1], "from"), f"a cycle: {' -> '.join(shown)}")
+            upstream[cycle[1]].remove(cycle[0])
+        return None
+
+    def _wire(self, path: KeyPath, edge: EdgeOptions, policy: PolicyName, fields: list[str] | None) -> Wire | None:
+        name, _, port = edge.node.strip().partition(".")
+        if name not in self._sources and name not in self._outputs:
+            self._problems.unknown(path, "source or node", name, [*self._sources, *self._outputs])
+            return None
+        source = self._sources.get(name)
+        if name in self._sources and source is None:
+            return None
+        ports = ["out"] if source else self._outputs[name]
+        if ports is not None and (port or "out") not in ports:
+            self._problems.unknown(path, "output", edge.node, [f"{name}.{each}" for each in ports])
+        selected = fields if edge.fields is None else edge.fields
+        if selected == []:
+            self._problems.error(path, "`fields` names nothing; leave the key out to take every field")
+        if source and selected:
+            selected = [source.driver.field_name(field) for field in selected]
+        if source and edge.fields and not source.driver.open_ended:
+            for field in set(selected or ()) - source.fields.keys():
+                self._problems.unknown(path, "field", field, source.fields)
+        policy = edge.policy or policy
+        capacity = edge.capacity or (1 if policy == "latest" else DEFAULT_CAPACITY)
+        return Wire(name, port or "out", policy, capacity, frozenset(selected) if selected else None)

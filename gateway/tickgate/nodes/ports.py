@@ -1,0 +1,16 @@
+"""The ports that a gateway's nodes have in common."""
+
+from tickgate.core import Port, PortDirection, PortSpec
+from tickgate.readings import Record
+
+
+def records_in(name: str) -> Port:
+    return Port(name, PortDirection.INPUT, PortSpec(name, Record))
+
+
+def records_out(name: str) -> Port:
+    return Port(name, PortDirection.OUTPUT, PortSpec(name, Record))
+
+
+RECORDS_IN = records_in("in")
+RECORDS_OUT = records_out("out")

@@ -1,0 +1,58 @@
+"""Whether a part works, and why not. Only changes are logged, and a part that flaps is logged less."""
+
+from typing import Literal
+
+from tickgate.core import Clock
+from tickgate.observability.logging import get_logger
+
+_LOG_BURST = 12
+_LOG_EVERY_S = 60.0
+
+
+class LogBudget:
+    """A burst of entries at once, then one a minute."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._spent_until = 0.0
+
+    def spend(self) -> bool:
+        now = self._clock.monotonic()
+        if self._spent_until - now > (_LOG_BURST - 1) * _LOG_EVERY_S:
+            return False
+        self._spent_until = max(self._spent_until, now) + _LOG_EVERY_S
+        return True
+
+
+class Health:
+    def __init__(self, kind: str, name: str, clock: Clock) -> None:
+        self.state: Literal["starting", "up", "down"] = "starting"
+        self.reason = ""
+        self.failures = 0
+        self.last_good: float | None = None  # Monotonic.
+        self._kind, self._name, self._clock = kind, name, clock
+        self._budget = LogBudget(clock)
+        self._logged = ("starting", "")
+
+    def age_s(self) -> float | None:
+        return None if self.last_good is None else self._clock.monotonic() - self.last_good
+
+    def up(self) -> None:
+        self.last_good = self._clock.monotonic()
+        if self.state != "up" or self._logged[0] != "up":
+            self.state, self.reason = "up", ""
+            self._log()
+
+    def down(self, reason: str) -> None:
+        self.failures += 1
+        self.state, self.reason = "down", reason
+        self._log()
+
+    def _log(self) -> None:
+        if self._logged != (self.state, self.reason) and self._budget.spend():
+            self._logged = self.state, self.reason
+            subject = f'{self._kind} "{self._name}"'
+            if self.state == "up":
+                get_logger().info(f"{self._kind}.up", f"{subject} is working", **{self._kind: self._name})
+            else:
+                get_logger().warning(f"{self._kind}.down", f"{subject}: {self.reason}", **{self._kind: self._name})

@@ -1,0 +1,95 @@
+"""Structured logs on stderr: key=value on a terminal, JSON otherwise."""
+
+import logging
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, Processor
+
+__all__ = ["Logger", "get_logger", "with_context"]
+
+
+class Logger:
+    """`event` is a stable dotted name, for programs; `message` is for people."""
+
+    def __init__(self) -> None:
+        self._configure("INFO", None)
+
+    def debug(self, event: str, message: str = "", /, **fields: Any) -> None:
+        self._log(logging.DEBUG, event, message, fields)
+
+    def info(self, event: str, message: str = "", /, **fields: Any) -> None:
+        self._log(logging.INFO, event, message, fields)
+
+    def warning(self, event: str, message: str = "", /, **fields: Any) -> None:
+        self._log(logging.WARNING, event, message, fields)
+
+    warn = warning
+
+    def error(self, event: str, message: str = "", /, **fields: Any) -> None:
+        self._log(logging.ERROR, event, message, fields)
+
+    def _configure(self, level: str, as_json: bool | None) -> None:
+        self._level = logging.getLevelNamesMapping()[level.upper()]
+        if as_json is None:
+            as_json = not sys.stderr.isatty()
+        processors: list[Processor] = [
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,  # Unlike the richer formats, it shows no local variables.
+            _spell_non_finite,
+            structlog.processors.JSONRenderer() if as_json else _KEY_VALUE,
+        ]
+        self._bound = structlog.BoundLogger(_Stderr(), processors, {})
+
+    def _log(self, level: int, event: str, message: str, fields: dict[str, Any]) -> None:
+        if level >= self._level:
+            entry = {"message": message, **fields} if message else fields
+            getattr(self._bound.bind(**entry), logging.getLevelName(level).lower())(event)
+
+
+class _Stderr:
+    def _write(self, line: str) -> None:
+        with suppress(OSError):  # Nobody reading the logs is no reason to stop collecting.
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
+
+    debug = info = warning = error = _write
+
+
+class _StandardLogs(logging.Handler):
+    """Brings in what the runtime and the libraries write through the standard `logging`."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = min(logging.ERROR, max(logging.DEBUG, record.levelno // 10 * 10))
+        _logger._log(level, record.name, record.getMessage(), {"exc_info": record.exc_info} if record.exc_info else {})
+
+
+def _spell_non_finite(_logger: object, _level: str, entry: EventDict) -> EventDict:
+    return {k: str(v) if isinstance(v, float) and not math.isfinite(v) else v for k, v in entry.items()}
+
+
+_KEY_VALUE = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"], bool_as_flag=False)
+_logger = Logger()
+_standard_logs = _StandardLogs()
+
+
+def get_logger() -> Logger:
+    return _logger
+
+
+@contextmanager
+def with_context(**fields: Any) -> Iterator[Logger]:
+    """Add the fields to every entry that this thread or task logs inside the block."""
+    with structlog.contextvars.bound_contextvars(**fields):
+        yield _logger
+
+
+def _configure(level: str, as_json: bool | None) -> None:
+    _logger._configure(level, as_json)
+    logging.getLogger().addHandler(_standard_logs)

@@ -1,0 +1,91 @@
+"""From a plan to nodes and edges."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from tickgate.buses.machine import Machine
+from tickgate.buses.registry import Buses
+from tickgate.config.plan import GraphPlan, SinkPlan, SourcePlan, Wire
+from tickgate.core import Node, Subgraph
+from tickgate.core.policies import Policy, block, coalesce, drop, latest
+from tickgate.kit import SerialStreamDriver, UsbStreamDriver
+from tickgate.nodes.stateful import Saving, Stateful
+from tickgate.readings import Record, coalesce_records, replace_record
+from tickgate.sources.polled import PolledSource
+from tickgate.sources.source import Source, SourceSettings
+from tickgate.sources.streaming import StreamingSource
+from tickgate.spool.backlog import Backlog
+from tickgate.spool.committer import Committer
+from tickgate.spool.disk import Disk
+from tickgate.uplinks.courier import Courier
+from tickgate.uplinks.sink import AFTER_STATE, Sink, SinkSettings
+
+_POLICIES: dict[str, Policy] = {
+    "block": block(),
+    "drop": drop(),
+    "latest": latest(replace_record),
+    "coalesce": coalesce(coalesce_records),
+}
+_UNSPOOLED_BYTES = 1_000_000  # A sink with no spool still stores what a checkpoint makes it.
+
+
+class Assembly:
+    def __init__(self, plan: GraphPlan, machine: Machine, disk: Disk, committer: Committer) -> None:
+        self._plan, self._machine = plan, machine
+        self.buses = Buses(machine)
+        self.sources = [self._source(source) for source in plan.sources]
+        self.nodes: list[Node] = [node.options.build(node.name) for node in plan.nodes]
+        self.sinks = [self._sink(sink, disk, committer) for sink in plan.sinks]
+        self.durable = self._downstream_of(
+            node.name
+            for node in self.nodes
+            if isinstance(node, Stateful) and node.saving(plan.gateway.checkpoint_every) is Saving.DURABLE
+        )
+        """The names of the durable nodes, and of the nodes that their output passes through."""
+
+        self.graph = Subgraph.from_nodes(plan.gateway.name, [*self.sources, *self.nodes, *self.sinks])
+        for node in plan.nodes:
+            for wire in node.wires:
+                self._connect(wire, node.name, "in")
+        for sink in plan.sinks:
+            for wire in sink.wires:
+                self._connect(wire, sink.name, AFTER_STATE if wire.node in self.durable else "in")
+
+    def _source(self, plan: SourcePlan) -> Source:
+        machine, driver = self._machine, plan.driver
+        settings = SourceSettings(
+            self._plan.gateway.name,
+            plan.name,
+            plan.fields,
+            plan.every_s,
+            plan.timeout_s,
+            plan.tags or None,
+            machine.marks_records_simulated,
+        )
+        if isinstance(driver, SerialStreamDriver | UsbStreamDriver):
+            return StreamingSource(settings, machine.clock, self.buses.stream_link(driver, plan.address), driver.decode)
+        return PolledSource(settings, machine.clock, self.buses.polled_link(driver, plan.address))
+
+    def _sink(self, plan: SinkPlan, disk: Disk, committer: Committer) -> Sink:
+        backlog = Backlog(plan.name, disk, plan.spool_bytes or _UNSPOOLED_BYTES)
+        worker, clock = self._machine.worker(f'sink "{plan.name}"'), self._machine.clock
+        courier = Courier(plan.name, self._plan.gateway.name, plan.uplink, backlog, worker, clock)
+        return Sink(SinkSettings(plan.name, plan.spool_bytes is not None, plan.every_s), courier, committer, clock)
+
+    def _connect(self, wire: Wire, target: str, port: str) -> None:
+        select = partial(Record.select, names=wire.fields) if wire.fields else None
+        policy = _POLICIES[wire.policy]
+        self.graph.connect((wire.node, wire.port), (target, port), wire.capacity, policy, patient=True, select=select)
+
+    def _downstream_of(self, names: Iterable[str]) -> set[str]:
+        readers: dict[str, list[str]] = {}
+        for node in self._plan.nodes:
+            for wire in node.wires:
+                readers.setdefault(wire.node, []).append(node.name)
+        ahead = list(names)
+        reached = set(ahead)
+        while ahead:
+            new = set(readers.get(ahead.pop(), ())) - reached
+            reached |= new
+            ahead += new
+        return reached

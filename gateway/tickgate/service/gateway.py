@@ -1,0 +1,98 @@
+"""One run of one plan: start everything, and stop it in the order that loses nothing."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from pathlib import Path
+from typing import Any
+
+from tickgate.buses.machine import Machine
+from tickgate.config.plan import GraphPlan
+from tickgate.core import Scheduler, SchedulerConfig
+from tickgate.observability.logging import get_logger
+from tickgate.service.assembly import Assembly
+from tickgate.service.checkpoints import Checkpoints
+from tickgate.service.stepper import Stepper
+from tickgate.spool.committer import Committer
+from tickgate.spool.disk import Disk
+
+STORE_FILE = "state.sqlite"
+
+_FLUSH_SPOOLED_S = 2.0  # At a stop, how long an uplink gets for what is left; the spool keeps the rest.
+_FLUSH_UNSPOOLED_S = 10.0
+
+
+class Gateway:
+    def __init__(self, plan: GraphPlan, machine: Machine, state_folder: Path | None) -> None:
+        """With no `state_folder` it starts empty, and open windows are emitted at the end instead of saved."""
+        self.plan = plan
+        self.disk = Disk(state_folder and state_folder / STORE_FILE, machine.worker("the disk"), machine.clock)
+        self._committer = Committer(self.disk, plan.gateway.commit_every)
+        self.parts = Assembly(plan, machine, self.disk, self._committer)
+        self._checkpoints = Checkpoints(self.parts, self.disk, self._committer, plan.gateway.checkpoint_every)
+        self.scheduler = Scheduler(SchedulerConfig(shutdown_timeout_s=None), machine.clock)
+        self.scheduler.register(self.parts.graph)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Until `stop` is set, or no sink can ever deliver again. Raises if a task of ours fails."""
+        saved = await self._checkpoints.load()
+        self._resume_backlogs()
+        stepper = Stepper(self.scheduler)
+        stepper.start()
+        self._checkpoints.restore(saved)
+        reading = _start(source.run() for source in self.parts.sources)
+        carrying = _start(sink.courier.run() for sink in self.parts.sinks)
+        storing = _start([self._committer.run(), self._checkpoints.run()])
+        endings = _start([stop.wait(), self._all_sinks_finished()])
+        try:
+            done, _ = await asyncio.wait(reading + carrying + storing + endings, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            await _cancel(endings + reading)
+            self.parts.buses.close()
+            self._checkpoints.prepare_to_stop()
+            stepper.stop()
+            await self._flush()
+            await _cancel(carrying + storing)
+            self._report_losses(await self._checkpoints.save_all())
+            await self.disk.close()
+
+    def _resume_backlogs(self) -> None:
+        for sink in self.parts.sinks:
+            sink.backlog.resume()
+        names = {sink.name for sink in self.parts.sinks}
+        for (name, _), usage in self.disk.usage().items():
+            if name not in names and usage.records:
+                fix = "Give a sink that name to deliver them."
+                message = f'the spool keeps {usage.records} records of sink "{name}", which is not running. {fix}'
+                get_logger().warning("spool.orphaned", message, sink=name)
+
+    async def _all_sinks_finished(self) -> None:
+        for finished in [sink.courier.finished for sink in self.parts.sinks] or [asyncio.Event()]:
+            await finished.wait()
+
+    async def _flush(self) -> None:
+        lasting = self.disk.path is not None
+        await asyncio.gather(
+            *(
+                sink.courier.flush(_FLUSH_SPOOLED_S if sink.settings.spools and lasting else _FLUSH_UNSPOOLED_S)
+                for sink in self.parts.sinks
+            )
+        )
+
+    def _report_losses(self, saved: bool) -> None:
+        for sink in self.parts.sinks:
+            kept = saved and sink.settings.spools and self.disk.path is not None
+            if len(sink.backlog) and not kept and not sink.courier.finished.is_set():
+                message = f'sink "{sink.name}": {len(sink.backlog)} records were not delivered, and are not all stored'
+                get_logger().warning("sink.undelivered", message, sink=sink.name)
+
+
+def _start(coroutines: Iterable[Coroutine[Any, Any, Any]]) -> list[asyncio.Task[Any]]:
+    return [asyncio.create_task(coroutine) for coroutine in coroutines]
+
+
+async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,66 @@
+"""The gateway as a process: signals, reloads, and an end."""
+
+import asyncio
+import resource
+import signal
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from tickgate.buses.machine import Machine
+from tickgate.config.graph import load_graph
+from tickgate.config.plan import GraphPlan
+from tickgate.config.problems import InvalidGraph
+from tickgate.observability.logging import get_logger
+from tickgate.service.gateway import Gateway
+
+Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]]]
+"""Gives the plan to run, and the machine to run it on, for as long as it runs."""
+
+
+class Process:
+    def __init__(self, graph_file: Path, plan: GraphPlan, setting: Setting, state_folder: Path | None) -> None:
+        self._graph_file, self._setting, self._state_folder = graph_file, setting, state_folder
+        self._next_plan: GraphPlan | None = plan
+        self._stop = asyncio.Event()
+        self._ending = False
+
+    async def run(self, duration_s: float | None) -> None:
+        _allow_many_files()
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._end)
+        loop.add_signal_handler(signal.SIGINT, self._end)
+        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        if duration_s is not None:
+            loop.call_later(duration_s, self._end)
+        while self._next_plan is not None:
+            wanted, self._next_plan = self._next_plan, None
+            self._stop.clear()
+            for warning in wanted.warnings:
+                get_logger().warning("graph.warning", warning)
+            with self._setting(wanted) as (plan, machine):
+                counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
+                get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
+                await Gateway(plan, machine, self._state_folder).run(self._stop)
+        get_logger().info("gateway.stopped")
+
+    def _end(self) -> None:
+        self._ending, self._next_plan = True, None
+        self._stop.set()
+
+    def _reload(self) -> None:
+        if self._ending:
+            return
+        try:
+            self._next_plan = load_graph(self._graph_file)
+        except InvalidGraph as errors:
+            get_logger().error("gateway.reload_refused", "the old graph goes on", errors=str(errors).splitlines())
+        else:
+            self._stop.set()
+
+
+def _allow_many_files() -> None:
+    """pyserial holds five descriptors for each port."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -1,0 +1,36 @@
+"""Where a gateway keeps its state, and the lock that keeps a second one out."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+
+class StateInUse(Exception):
+    """Another process has the folder."""
+
+
+def chosen_state_folder(flag: Path | None) -> Path | None:
+    """The folder that the user or systemd named, if any."""
+    from_systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    return flag or (Path(from_systemd) if from_systemd else None)
+
+
+def default_state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tickgate"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The lock is on the folder itself, so it works on a full or read-only disk, and ends with the process."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # The gateway still collects; the disk's health will say what is wrong.
+            folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StateInUse(f"another tickgate is using {folder}. Stop it, or give another --state-dir.") from None
+        yield

@@ -1,0 +1,62 @@
+"""One simulated device: its model, the world around it, and whether it is plugged in."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from random import Random
+from typing import Any
+
+from tickgate.config import catalogue
+from tickgate.config.plan import SourcePlan
+from tickgate.core import Clock
+from tickgate.kit import Field, Value
+
+_DAY_S = 86400
+_COOLEST_S = 3 * 3600
+
+
+class SeededWorld:
+    def __init__(self, source: SourcePlan, seed: int, clock: Clock) -> None:
+        self.random = Random(f"{seed}/{source.name}")
+        driver = source.driver
+        names = [field.name for field in dataclasses.fields(driver)] if dataclasses.is_dataclass(driver) else []
+        self.options: Mapping[str, Any] = {name: getattr(driver, name) for name in names}
+        self.fields: Mapping[str, Field] = source.fields
+        self.script: dict[str, Value] = dict(source.simulation.values)
+        self._clock = clock
+
+    def now(self) -> float:
+        return self._clock.monotonic()
+
+    def utc(self) -> datetime:
+        return datetime.fromtimestamp(self._clock.time_ns() / 1e9, UTC)
+
+    def level(self, name: str, typical: float, swing: float = 0.0, noise: float = 0.0) -> float:
+        scripted = self.script.get(name)
+        if isinstance(scripted, int | float):
+            return scripted
+        day_angle = 2 * math.pi * (self._clock.time_ns() / 1e9 - _COOLEST_S) / _DAY_S
+        return typical - swing * math.cos(day_angle) + self.random.gauss(0.0, noise)
+
+    def scripted(self, name: str) -> Value | None:
+        return self.script.get(name)
+
+
+class Device:
+    def __init__(self, source: SourcePlan, seed: int, clock: Clock) -> None:
+        self.source = source
+        self.world = SeededWorld(source, seed, clock)
+        self.model: Any = None  # None while unplugged.
+        self.on_unplug: Callable[[], None] = lambda: None
+        self.plug_in()
+
+    def plug_in(self) -> None:
+        """Power it up afresh."""
+        if self.source.driver.simulator is not None:
+            model_type = catalogue.load(self.source.driver.simulator)
+            self.model = model_type(self.world, **self.source.simulation.model_options)
+
+    def unplug(self) -> None:
+        self.model = None
+        self.on_unplug()

@@ -1,0 +1,65 @@
+"""A machine whose devices are models. On a VirtualLoop its time and its threads are virtual too."""
+
+import asyncio
+import time
+from collections import defaultdict
+from typing import Any
+
+from tickgate.buses.addresses import I2CAddress, SerialAddress, UsbAddress
+from tickgate.buses.machine import Machine
+from tickgate.config.plan import GraphPlan
+from tickgate.kit import I2CDriver
+from tickgate.kit.blocking import Worker
+from tickgate.observability.logging import get_logger
+from tickgate.sim.device import Device
+from tickgate.sim.i2c_seam import SimulatedI2C
+from tickgate.sim.serial_seam import SimulatedPort
+from tickgate.sim.usb_seam import SimulatedUsb
+from tickgate.sim.virtual_time import InlineWorker, VirtualClock, VirtualLoop
+
+
+class SimulatedMachine(Machine):
+    """Make it inside the running loop, and `close` it there."""
+
+    def __init__(self, plan: GraphPlan, seed: int) -> None:
+        super().__init__()
+        self.marks_records_simulated = True
+        loop = asyncio.get_running_loop()
+        if isinstance(loop, VirtualLoop):
+            self.clock = loop.clock
+        self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources}
+        self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
+        self._i2c = SimulatedI2C()
+        self._usb = SimulatedUsb(loop.clock.block if isinstance(loop, VirtualLoop) else time.sleep)
+        for device in self.devices.values():
+            self._attach(device)
+
+    def _attach(self, device: Device) -> None:
+        name, driver, address = device.source.name, device.source.driver, device.source.address
+        if device.model is None:
+            get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
+        elif isinstance(address, SerialAddress):
+            self._ports[address.port].attach(device)
+        elif isinstance(address, I2CAddress) and isinstance(driver, I2CDriver):
+            self._i2c.attach(address.path, driver.address, device)
+        elif isinstance(address, UsbAddress):
+            self._usb.attach(address, device)
+
+    def worker(self, name: str) -> Worker:
+        return InlineWorker(name, self.clock) if isinstance(self.clock, VirtualClock) else Worker(name)
+
+    def serial_path(self, port: str) -> str:
+        if port not in self._ports:
+            raise FileNotFoundError(2, "No such file or directory")
+        return self._ports[port].open()
+
+    def i2c_path(self, path: str) -> str:
+        return self._i2c.path(path)
+
+    def usb_backend(self) -> Any:
+        return self._usb
+
+    def close(self) -> None:
+        self._i2c.close()
+        for port in self._ports.values():
+            port.close()

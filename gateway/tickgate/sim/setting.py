@@ -1,0 +1,33 @@
+"""What `--simulate` and `--fast` change about a run."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from random import Random
+
+from tickgate.buses.machine import Machine
+from tickgate.config.plan import GraphPlan
+from tickgate.readings.record import Record, restart_ids
+from tickgate.sim.machine import SimulatedMachine
+from tickgate.uplinks.stdout import Stdout
+
+
+@dataclass
+class PrintingUplink(Stdout):
+    """Stands in for any uplink. Where there are several, each record says which one took it."""
+
+    sink: str | None = None
+
+    def _format(self, record: Record) -> str:
+        text = record.to_json()
+        return text if self.sink is None else f'{text[:-1]},"sink":"{self.sink}"}}'
+
+
+@contextmanager
+def simulated(plan: GraphPlan, *, seed: int, fast: bool) -> Iterator[tuple[GraphPlan, Machine]]:
+    if fast:
+        restart_ids(Random(seed).randbytes(6).hex())
+        several = len(plan.sinks) > 1
+        plan = replace(plan, sinks=[replace(s, uplink=PrintingUplink(s.name if several else None)) for s in plan.sinks])
+    with closing(SimulatedMachine(plan, seed)) as machine:
+        yield plan, machine

@@ -1,0 +1,125 @@
+"""The source node. Here: fields, timestamps, health and retrying for ever. Its two modes add how readings come."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from tickgate.core import Clock, Message, MessageType, Node, OutboxFull
+from tickgate.kit import BadFrame, DeviceError, Field, Values
+from tickgate.nodes.ports import RECORDS_OUT
+from tickgate.observability.health import Health, LogBudget
+from tickgate.observability.logging import get_logger
+from tickgate.readings.fields import MAX_FIELDS
+from tickgate.readings.record import MICROSECOND_NS, Record, new_id
+from tickgate.sources.screen import FieldScreen
+
+REOPEN_S = (0.1, 0.2, 0.5, 1.0)  # Waits before each try of a missing port; the last repeats.
+
+_DATA = MessageType.DATA
+_DOUBTFUL_NS = 1_000_000_000  # A time pushed further than this past the clock is marked uncertain.
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    gateway: str
+    name: str
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    every_s: float | None = None
+    timeout_s: float = math.inf
+    tags: Mapping[str, str] | None = None
+    simulated: bool = False
+
+
+@dataclass
+class SourceCounts:
+    """readings = emitted + replaced + coalesced + dropped + what the source still holds."""
+
+    readings: int = 0
+    emitted: int = 0
+    replaced: int = 0
+    coalesced: int = 0
+    dropped: int = 0
+    bad_frames: int = 0
+    omitted_fields: int = 0
+    skipped_polls: int = 0
+
+
+class Source(Node, ABC):
+    def __init__(self, settings: SourceSettings, clock: Clock) -> None:
+        super().__init__(settings.name, outputs=[RECORDS_OUT], tick_period_s=settings.every_s or math.inf)
+        self.settings = settings
+        self.counts = SourceCounts()
+        self.health = Health("source", settings.name, clock)
+        self.screen = FieldScreen(settings.fields, self._note_omitted)
+        self._clock = clock
+        self._last_time_ns = 0
+        self._warned: set[str] = set()
+        self._log_budget = LogBudget(clock)
+
+    async def run(self) -> NoReturn:
+        """Read the device until cancelled."""
+        failures = 0
+        while True:
+            readings = self.counts.readings
+            try:
+                await self._read_until_failure()
+            except Exception as error:
+                failures = 1 if self.counts.readings > readings else failures + 1
+                self.counts.bad_frames += isinstance(error, BadFrame)
+                self.health.down(self._describe(error))
+                await self._wait_to_retry(error, failures)
+
+    @abstractmethod
+    async def _read_until_failure(self) -> NoReturn: ...
+
+    @abstractmethod
+    async def _wait_to_retry(self, error: Exception, failures: int) -> None: ...
+
+    def _make_record(self, values: Values, now_ns: int) -> Record | None:
+        cleaned = self.screen.clean(values)
+        if not cleaned:
+            return None
+        self.counts.readings += 1
+        time_ns = now_ns - now_ns % MICROSECOND_NS
+        if time_ns <= self._last_time_ns:
+            time_ns = self._last_time_ns + MICROSECOND_NS
+        self._last_time_ns = time_ns
+        settings = self.settings
+        uncertain = time_ns - now_ns > _DOUBTFUL_NS
+        return Record(
+            settings.gateway,
+            settings.name,
+            new_id(),
+            time_ns,
+            cleaned,
+            self.screen.kinds,
+            settings.tags,
+            settings.simulated,
+            uncertain,
+        )
+
+    def _send(self, record: Record) -> None:
+        try:
+            self.emit("out", Message(_DATA, record, None, self.screen.has_events and record.is_event))
+            self.counts.emitted += 1
+        except OutboxFull:
+            self.counts.dropped += 1
+            self._warn_once("source.dropped", "dropping what no edge has room for")
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, DeviceError):
+            return str(error)
+        self._warn_once("source.driver_error", f"its driver raised {type(error).__name__}", exc_info=error)
+        return f"its driver raised {type(error).__name__}"
+
+    def _note_omitted(self, name: str, reason: str) -> None:
+        self.counts.omitted_fields += 1
+        subject = f'field "{name}"' if name in self.screen.fields else "a field"
+        self._warn_once("source.field_omitted", f"leaving out {subject}: {reason}")
+
+    def _warn_once(self, event: str, message: str, **fields: object) -> None:
+        if message not in self._warned and len(self._warned) < 4 * MAX_FIELDS and self._log_budget.spend():
+            self._warned.add(message)
+            get_logger().warning(event, f'source "{self.name}": {message}', source=self.name, **fields)

@@ -1,0 +1,81 @@
+"""The sink node: takes records from the graph into its backlog, and decides when it cannot take more."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tickgate.core import Clock, Message, Node
+from tickgate.nodes.ports import RECORDS_IN, records_in
+from tickgate.spool.committer import EARLY_COMMIT_RECORDS, Committer
+from tickgate.uplinks.courier import Courier
+
+AFTER_STATE = "after_state"  # The input for what comes from, or through, a durable node.
+MAX_FRESH_RECORDS = 2 * EARLY_COMMIT_RECORDS
+
+_BRIEF_S = 1.0  # Full for longer than this, the sink counts as not accepting.
+
+
+@dataclass(frozen=True)
+class SinkSettings:
+    name: str
+    spools: bool
+    every_s: float | None = None
+
+
+class Sink(Node):
+    def __init__(self, settings: SinkSettings, courier: Courier, committer: Committer, clock: Clock) -> None:
+        super().__init__(settings.name, [RECORDS_IN, records_in(AFTER_STATE)], tick_period_s=math.inf)
+        self.settings = settings
+        self.courier = courier
+        self.backlog = courier.backlog
+        self.request_checkpoint: Callable[[], None] = lambda: None
+        self._committer, self._clock = committer, clock
+        self._admitted = 0 if settings.every_s else math.inf  # How many more it takes before its next tick.
+        self._next_turn = math.inf
+        self._full_since = math.inf
+        courier.on_change = self._reconsider
+        committer.watch(self.backlog, self._after_commit, write_behind=settings.spools)
+
+    def on_start(self) -> None:
+        self._next_turn = self._clock.monotonic() + (self.settings.every_s or math.inf)
+        self.request_tick(self._next_turn)
+        self._reconsider()
+
+    def _handle_message(self, port: str, msg: Message) -> None:
+        backlog = self.backlog
+        backlog.add(msg.payload, msg.urgent, self._clock.monotonic())
+        fresh_count = backlog.fresh_count()
+        if port == AFTER_STATE:
+            self.request_checkpoint()
+        if self.settings.spools:
+            self._committer.notice(fresh_count)
+        self.courier.notice(fresh_count)
+        self._admitted -= 1
+        if fresh_count >= MAX_FRESH_RECORDS or not self._admitted:
+            self._reconsider()
+
+    def _handle_tick(self) -> None:
+        now = self._clock.monotonic()
+        if self.settings.every_s and now >= self._next_turn - 0.001:
+            self._admitted = self.get_input_load()
+            self._next_turn += self.settings.every_s * (1 + max(0, (now - self._next_turn) // self.settings.every_s))
+        self.request_tick(self._next_turn)
+        self._reconsider()
+
+    def _after_commit(self) -> None:
+        self.courier.notice(len(self.backlog))
+        self._reconsider()
+
+    def _reconsider(self) -> None:
+        if self._admitted <= 0 or (not self.settings.spools and self.courier.health.state == "down"):
+            self.hold_inputs()
+        elif self.backlog.fresh_count() >= MAX_FRESH_RECORDS:
+            now = self._clock.monotonic()
+            self._full_since = min(self._full_since, now)
+            briefly = now < self._full_since + _BRIEF_S - 0.001
+            self.hold_inputs(briefly=briefly)
+            if briefly:
+                self.request_tick(self._full_since + _BRIEF_S)
+        else:
+            self._full_since = math.inf
+            self.release_inputs()

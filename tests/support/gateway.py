@@ -1,0 +1,81 @@
+"""Running graph files in tests: in this process on the virtual clock, or as the real command."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from tickgate.config.graph import parse_graph
+from tickgate.kit.uplinks import Accepted, TryAgain, Uplink
+from tickgate.service.gateway import Gateway
+from tickgate.sim.machine import SimulatedMachine
+from tickgate.sim.virtual_time import VirtualLoop
+
+
+def tickgate(*arguments, **options):
+    command = [sys.executable, "-m", "tickgate", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False, **options)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def readings_in(records, field_name):
+    """How many readings of a field the records stand for, merged or not."""
+    return sum(r.get("stats", {}).get(field_name, {"count": 1})["count"] for r in records if field_name in r["values"])
+
+
+@dataclass
+class FakeUplink(Uplink):
+    up: bool = True
+    records: list = field(default_factory=list)
+
+    async def connect(self, context):
+        return Accepted() if self.up else TryAgain("the test took it down")
+
+    async def send(self, records):
+        if not self.up:
+            return TryAgain("the test took it down")
+        self.records += [json.loads(record.to_json()) for record in records]
+        return Accepted()
+
+
+class VirtualRun:
+    """`async def script(run)` drives a simulated gateway, whose uplinks are FakeUplinks; it stops when that returns."""
+
+    def __init__(self, graph_text, state_folder=None, seed=0):
+        plan = parse_graph(graph_text)
+        self.uplinks = {sink.name: FakeUplink() for sink in plan.sinks}
+        self.plan = replace(plan, sinks=[replace(sink, uplink=self.uplinks[sink.name]) for sink in plan.sinks])
+        self._state_folder, self._seed = state_folder, seed
+
+    @property
+    def records(self):
+        (uplink,) = self.uplinks.values()
+        return uplink.records
+
+    def node(self, name):
+        return self.gateway.parts.graph.nodes[name]
+
+    def play(self, script, start_s=0.0):
+        with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+            runner.get_loop().clock.now = start_s
+            runner.run(self._play(script))
+        return self
+
+    def run_for(self, seconds, start_s=0.0):
+        return self.play(lambda run: asyncio.sleep(seconds), start_s)
+
+    async def _play(self, script):
+        with closing(SimulatedMachine(self.plan, self._seed)) as self.machine:
+            self.gateway = Gateway(self.plan, self.machine, self._state_folder)
+            stop = asyncio.Event()
+            running = asyncio.create_task(self.gateway.run(stop))
+            try:
+                await script(self)
+            finally:
+                stop.set()
+                await running
