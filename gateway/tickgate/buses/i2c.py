@@ -38,7 +38,7 @@ class I2CBus:
             messages.append(smbus2.i2c_msg.read(address, read_count))
         try:
             # Selecting the address fails if a kernel driver owns the chip, which i2c_rdwr alone would not notice.
-            smbus2.smbus2.ioctl(handle.fd, smbus2.smbus2.I2C_SLAVE, address)  # type: ignore[attr-defined,arg-type]
+            smbus2.smbus2.ioctl(handle.fd, smbus2.smbus2.I2C_SLAVE, address)  # type: ignore[attr-defined]
             handle.i2c_rdwr(*messages)
         except OSError as error:
             self._drop_handle()  # The adapter itself may have gone.

@@ -61,8 +61,8 @@ def check(graph: Path) -> None:
     plan = load_or_exit(graph)
     for warning in plan.warnings:
         click.echo(warning, err=True)
-    parts = {"source": plan.sources, "node": plan.nodes, "sink": plan.sinks}
-    counts = ", ".join(f"{len(each)} {kind}{'' if len(each) == 1 else 's'}" for kind, each in parts.items())
+    parts = {"source": len(plan.sources), "node": len(plan.nodes), "sink": len(plan.sinks)}
+    counts = ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in parts.items())
     click.echo(f"{graph}: ok ({counts})")
 
 

@@ -77,7 +77,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     enabled = [source for source in sources.values() if source]
     check_sharing(reader, enabled)
     options = {name: _node_options(reader, name, table) for name, table in node_tables.items()}
-    wiring = Wiring(reader.problems, sources, {name: each and each.outputs() for name, each in options.items()})
+    outputs = {name: each.outputs() if each else None for name, each in options.items()}
+    wiring = Wiring(reader.problems, sources, outputs)
     nodes = []
     for name, table in node_tables.items():
         wires = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)

@@ -39,8 +39,12 @@ class Key:
         return quote(value)
 
 
-@cache
 def keys_of(cls: Any) -> dict[str, Key]:
+    return _keys_of(cls)
+
+
+@cache
+def _keys_of(cls: Any) -> dict[str, Key]:
     if not dataclasses.is_dataclass(cls):
         return {}
     hints = get_type_hints(cls, include_extras=True)

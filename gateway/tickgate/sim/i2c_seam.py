@@ -51,7 +51,7 @@ class SimulatedI2C:
 
     @staticmethod
     def _transfer(device: Device | None, message: Any) -> None:
-        model = device and device.model
+        model = device.model if device else None
         try:
             if model is None:
                 raise Refused

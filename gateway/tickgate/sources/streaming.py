@@ -92,6 +92,7 @@ class StreamingSource(Source):
         loop = asyncio.get_running_loop()
         timeout_s = self.settings.timeout_s
         self._heard_at = self._clock.monotonic()
+        timer: asyncio.Handle
 
         def check_silence() -> None:  # One timer for each timeout, not one for each frame.
             nonlocal timer
@@ -101,7 +102,7 @@ class StreamingSource(Source):
             elif left_s < math.inf:
                 timer = loop.call_later(left_s, check_silence)
 
-        timer: asyncio.Handle = loop.call_soon(check_silence)
+        timer = loop.call_soon(check_silence)
         try:
             async with asyncio.timeout(None) as silence:
                 await self._link.listen(self)
