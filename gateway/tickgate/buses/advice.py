@@ -13,10 +13,15 @@ def user_name() -> str:
         return str(os.geteuid())
 
 
-def permission_denied(path: str, usual_group: str) -> str:
+def owning_group(path: str) -> str | None:
+    """None if it is root's, or cannot be told."""
     try:
         group_id = Path(path).stat().st_gid
-        group = grp.getgrgid(group_id).gr_name if group_id else usual_group
+        return grp.getgrgid(group_id).gr_name if group_id else None
     except (OSError, KeyError):
-        group = usual_group
+        return None
+
+
+def permission_denied(path: str, usual_group: str) -> str:
+    group = owning_group(path) or usual_group
     return f'{path}: permission denied. Add user "{user_name()}" to group "{group}".'

@@ -9,7 +9,6 @@ import smbus2
 from tickgate.buses.advice import permission_denied
 from tickgate.buses.machine import Machine
 from tickgate.kit import I2CDriver, NoReply, Unreachable, Values
-from tickgate.kit.blocking import Hung
 
 _TRANSFER_TIMEOUT_S = 1.5  # The kernel gives up on a stuck bus after one second.
 
@@ -24,7 +23,7 @@ class I2CBus:
     async def transfer(self, address: int, write: bytes, read_count: int) -> bytes:
         try:
             return await self._worker.call(partial(self._transfer, address, write, read_count), _TRANSFER_TIMEOUT_S)
-        except Hung:
+        except TimeoutError:  # Our deadline, or the kernel's.
             raise Unreachable(f"{self.path}: the bus is stuck. Check the wiring, or cut the chips' power.") from None
 
     def close(self) -> None:
@@ -42,6 +41,8 @@ class I2CBus:
             handle.i2c_rdwr(*messages)
         except OSError as error:
             self._drop_handle()  # The adapter itself may have gone.
+            if error.errno == errno.ETIMEDOUT:
+                raise
             if error.errno == errno.EBUSY:
                 fix = "Remove its overlay from config.txt."
                 raise NoReply(f"{self.path}: a kernel driver owns address {address:#04x}. {fix}") from None

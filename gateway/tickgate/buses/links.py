@@ -15,6 +15,9 @@ class PolledLink(Protocol):
 
 
 class Listener(Protocol):
+    def on_open(self, if_silent: str = "") -> None:
+        """The device is open, so silence counts from now. `if_silent` is what else a user should then check."""
+
     def on_frames(self, frames: list[bytes | BadFrame]) -> None:
         """Bytes arrived. The list is empty if they completed no frame."""
 

@@ -1,10 +1,13 @@
 """Drivers on a serial port."""
 
+import asyncio
 from typing import NoReturn
 
 from tickgate.buses.links import Listener
 from tickgate.buses.serial_port import SerialPort
 from tickgate.kit import SerialStreamDriver, Unreachable
+
+_HEADER_PINS = "On a Pi 5, /dev/serial0 is the debug socket, and the header's pins are /dev/ttyAMA0."
 
 
 class SerialStreamLink:
@@ -13,7 +16,20 @@ class SerialStreamLink:
 
     async def listen(self, listener: Listener) -> NoReturn:
         framer = self._driver.framer()
-        async with self._port.tap(lambda data: listener.on_frames(framer.feed(data)), listener.is_busy) as tap:
-            if tap.joined_midstream:
-                framer.join_midstream()
-            raise Unreachable(await tap.lost)
+
+        def on_bytes(data: bytes) -> None:
+            try:
+                listener.on_frames(framer.feed(data))
+            except Exception as error:  # A driver's bug. The source reports it, and starts over with a new framer.
+                if not tap.lost.done():
+                    tap.lost.set_exception(error)
+
+        try:
+            async with self._port.tap(on_bytes, listener.is_busy) as tap:
+                if tap.joined_midstream:
+                    framer.join_midstream()
+                listener.on_open(_HEADER_PINS if self._port.name == "/dev/serial0" else "")
+                raise Unreachable(await tap.lost)
+        except asyncio.CancelledError:  # Silence, which reopening cures only if every sharer lets go.
+            self._port.hang_up("another source on it heard nothing; opening it again.")
+            raise

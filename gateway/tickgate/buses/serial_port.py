@@ -3,15 +3,16 @@
 import asyncio
 import errno
 import os
+import re
 import select
 import termios
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import serial
 
-from tickgate.buses.advice import permission_denied
+from tickgate.buses.advice import owning_group, permission_denied
 from tickgate.buses.machine import Machine
 from tickgate.kit import SerialSettings, Unreachable
 from tickgate.kit.blocking import Hung
@@ -21,6 +22,7 @@ _READ_BYTES = 4096
 _BUSY_PAUSE_S = 0.005
 _LAST_READS = 32  # At the end, to take what the kernel still holds.
 _MID_FRAME_MS = 30  # Bytes this soon after opening began before it: one character and a USB adapter's latency.
+_ON_BOARD = re.compile(r"/dev/(serial|ttyAMA|ttyS)\d+")
 
 
 @dataclass(eq=False)
@@ -64,6 +66,14 @@ class SerialPort:
                 if not self._taps:
                     self._drop_handle()
 
+    def hang_up(self, reason: str) -> None:
+        """Close the port under all who hold it."""
+        self._drop_handle()  # At once, or a replugged adapter comes back under another name.
+        taps, self._taps = self._taps, []
+        for tap in taps:
+            if not tap.lost.done():
+                tap.lost.set_result(f"{self.name}: {reason}")
+
     def close(self) -> None:
         self._drop_handle()
         self._worker.close()
@@ -71,10 +81,13 @@ class SerialPort:
     async def _open(self) -> None:
         try:
             handle = await self._worker.call(self._open_handle, _OPEN_TIMEOUT_S)
-            if self._settle_s:
-                await asyncio.sleep(self._settle_s)
-                handle.reset_input_buffer()
-            self._was_talking = await self._worker.call(lambda: _is_talking(handle), _OPEN_TIMEOUT_S)
+            with ExitStack() as on_failure:
+                on_failure.callback(handle.close)  # Or its lock would refuse the next try.
+                if self._settle_s:
+                    await asyncio.sleep(self._settle_s)
+                    handle.reset_input_buffer()
+                self._was_talking = await self._worker.call(lambda: _is_talking(handle), _OPEN_TIMEOUT_S)
+                on_failure.pop_all()
         except Hung:
             raise Unreachable(f"{self.name}: opening it hangs. Replug the adapter.") from None
         except (OSError, termios.error, ValueError) as error:
@@ -96,8 +109,12 @@ class SerialPort:
 
     def _explain(self, error: Exception) -> str:
         match getattr(error, "errno", None):
+            case errno.ENOENT if _ON_BOARD.fullmatch(self.name):
+                return f"{self.name}: no such port. Enable it in raspi-config: Interface Options, Serial Port."
             case errno.ENOENT | errno.ENODEV | errno.ENXIO:
                 return f"{self.name}: no such port. Check the cable; `ls /dev/serial/by-id` lists the adapters."
+            case errno.EACCES if owning_group(self.name) == "tty":  # Joining that group would not help.
+                return f"{self.name}: a login console holds it. Turn that off in raspi-config: Interface Options."
             case errno.EACCES | errno.EPERM:
                 return permission_denied(self.name, "dialout")
             case errno.EBUSY | errno.EAGAIN:
@@ -123,7 +140,7 @@ class SerialPort:
             return
         except OSError:
             pass
-        self._lose()
+        self.hang_up("the port was lost. It was unplugged, or another program reads it.")
 
     def _read(self, fd: int) -> bool:
         if data := os.read(fd, _READ_BYTES):
@@ -137,13 +154,6 @@ class SerialPort:
             for _ in range(_LAST_READS):
                 if self._serial is None or not self._read(self._serial.fileno()):
                     return
-
-    def _lose(self) -> None:
-        self._drop_handle()  # At once, or a replugged adapter comes back under another name.
-        taps, self._taps = self._taps, []
-        for tap in taps:
-            if not tap.lost.done():
-                tap.lost.set_result(f"{self.name}: the port was lost. It was unplugged, or another program reads it.")
 
     def _drop_handle(self) -> None:
         handle, self._serial = self._serial, None

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 _TIMEOUT_MS = 1000
 _SPARE_S = 2.0  # Past libusb's own timeout, a call has hung.
+_LIBUSB_SEARCH_EVERY_S = 15.0  # Each search runs a dozen programs, ldconfig and the C compiler among them.
+_NO_LIBUSB = "libusb is missing. Install it: sudo apt-get install libusb-1.0-0"
 _CLASS_TO_INTERFACE, _SET_REPORT, _OUTPUT_REPORT = 0x21, 0x09, 0x0200
 
 
@@ -37,8 +39,11 @@ class UsbPort:
         self._in: Any = None
         self._out: Any = None
         self._detached = False
+        self._no_libusb_until = 0.0
 
     async def open(self) -> None:
+        if self._machine.clock.monotonic() < self._no_libusb_until:
+            raise Unreachable(_NO_LIBUSB)
         await self._call(self._claim)
 
     async def close(self) -> None:
@@ -72,7 +77,8 @@ class UsbPort:
         try:
             return await self._worker.call(function, timeout_s + _SPARE_S)
         except usb.core.NoBackendError:
-            raise Unreachable("libusb is missing. Install it: sudo apt-get install libusb-1.0-0") from None
+            self._no_libusb_until = self._machine.clock.monotonic() + _LIBUSB_SEARCH_EVERY_S
+            raise Unreachable(_NO_LIBUSB) from None
         except (Hung, usb.core.USBTimeoutError):
             raise NoReply(f"{self._label} does not answer. Replug it.") from None
         except (OSError, NotImplementedError) as error:
@@ -165,6 +171,7 @@ class UsbStreamLink:
     async def listen(self, listener: Listener) -> NoReturn:
         try:
             await self._port.open()
+            listener.on_open()
             await self._driver.setup(self._port)
             while True:
                 if report := await self._port.read():

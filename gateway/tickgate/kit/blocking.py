@@ -33,8 +33,8 @@ class Worker:
             await self._wait_for_return()  # Of a call whose caller gave up.
             self._deadline = loop.time() + timeout_s
             outcome: asyncio.Future[tuple[T, Exception | None]] = loop.create_future()
-            self._running = outcome
             self._start(function, outcome)
+            self._running = outcome  # Only now: a thread that could not start must not look hung.
             await self._wait_for_return()
         result, error = outcome.result()
         if error is not None:
@@ -63,8 +63,9 @@ class Worker:
                 outcome.get_loop().call_soon_threadsafe(outcome.set_result, result)
 
         if self._jobs is None:
-            self._jobs = SimpleQueue()
-            threading.Thread(target=_serve, args=(self._jobs,), name=self.name, daemon=True).start()
+            jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+            threading.Thread(target=_serve, args=(jobs,), name=self.name, daemon=True).start()
+            self._jobs = jobs
         self._jobs.put(job)
 
 

@@ -26,18 +26,20 @@ class LineFramer(Framer):
         self._max_frame_bytes = max_frame_bytes
         self._partial = b""
         self._skipping = False
+        self._reported = False  # Whether the line in progress has been reported as too long.
 
     def feed(self, data: bytes) -> list[bytes | BadFrame]:
         *lines, self._partial = (self._partial + data.replace(b"\r", b"\n")).split(b"\n")
-        if self._skipping and lines:
-            del lines[0]
-            self._skipping = False
         limit = self._max_frame_bytes
+        if self._skipping and lines:
+            if self._reported or len(lines[0]) <= limit:
+                del lines[0]
+            self._skipping = self._reported = False
         frames = [line if len(line) <= limit else self._too_long() for line in lines if line]
         if len(self._partial) > limit:
-            if not self._skipping:
+            if not self._reported:
                 frames.append(self._too_long())
-            self._partial, self._skipping = b"", True
+            self._partial, self._skipping, self._reported = b"", True, True
         return frames
 
     def join_midstream(self) -> None:

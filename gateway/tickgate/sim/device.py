@@ -20,10 +20,13 @@ class SeededWorld:
     def __init__(self, source: SourcePlan, seed: int, clock: Clock) -> None:
         self.random = Random(f"{seed}/{source.name}")
         driver = source.driver
-        names: list[str] = [field.name for field in dataclasses.fields(driver)] if dataclasses.is_dataclass(driver) else []
+        names: list[str] = (
+            [field.name for field in dataclasses.fields(driver)] if dataclasses.is_dataclass(driver) else []
+        )
         self.options: Mapping[str, Any] = {name: getattr(driver, name) for name in names}
-        self.fields: Mapping[str, Field] = source.fields
         self.script: dict[str, Value] = dict(source.simulation.values)
+        only_scripted = {name: Field() for name in self.script if name not in source.fields}
+        self.fields: Mapping[str, Field] = {**source.fields, **only_scripted}
         self._clock = clock
 
     def now(self) -> float:

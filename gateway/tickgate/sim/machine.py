@@ -1,6 +1,7 @@
 """A machine whose devices are models. On a VirtualLoop its time and its threads are virtual too."""
 
 import asyncio
+import os
 import time
 from collections import defaultdict
 from typing import Any
@@ -39,7 +40,7 @@ class SimulatedMachine(Machine):
         if device.model is None:
             get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
         elif isinstance(address, SerialAddress):
-            self._ports[address.port].attach(device)
+            self._ports[os.path.realpath(address.port)].attach(device)
         elif isinstance(address, I2CAddress) and isinstance(driver, I2CDriver):
             self._i2c.attach(address.path, driver.address, device)
         elif isinstance(address, UsbAddress):
@@ -49,9 +50,14 @@ class SimulatedMachine(Machine):
         return InlineWorker(name, self.clock) if isinstance(self.clock, VirtualClock) else Worker(name)
 
     def serial_path(self, port: str) -> str:
+        port = os.path.realpath(port)  # As the buses do: two names of one port are one port.
         if port not in self._ports:
             raise FileNotFoundError(2, "No such file or directory")
         return self._ports[port].open()
+
+    def send(self, port: str, data: bytes) -> None:
+        """Put bytes on a serial line, beside its devices' own. What the kernel has no room for is lost."""
+        self._ports[os.path.realpath(port)].send(data)
 
     def i2c_path(self, path: str) -> str:
         return self._i2c.path(path)

@@ -44,10 +44,10 @@ class FieldScreen:
             if len(self.fields) >= MAX_FIELDS or len(name) > MAX_NAME_CHARS:
                 raise ValueError(f"a source has at most {MAX_FIELDS} fields, named in {MAX_NAME_CHARS} characters")
             field = self._learn(name, Field() if is_number else Field("state"))
-        elif is_number and field.kind == "state" and name not in self._declared:
-            field = self._learn(name, Field())  # Its first value was a word such as "ERR", not its type.
         if not isinstance(value, str | bool) and not field.min <= value <= field.max:
             raise ValueError("it is outside its valid range")
+        if is_number and self._types.get(name) is str and name not in self._declared and field.kind == "state":
+            field = self._learn(name, Field())  # Its first value was a word such as "ERR", not its type.
         if field.kind not in _NUMERIC:
             return self._as_first_type(name, value)
         if not is_number:
@@ -59,11 +59,13 @@ class FieldScreen:
         fixed = self._types.setdefault(name, given)
         if fixed is str and given is not str:
             return str(value).lower().removesuffix(".0")
+        if fixed is not given and value in (0, 1):  # A flag, written both as true and as 1.
+            return bool(value) if fixed is bool else float(value)
         if fixed is not given:
             raise ValueError("its type is not that of its first value")
         if isinstance(value, str) and len(value) > MAX_TEXT_CHARS:
             raise ValueError(f"it is longer than {MAX_TEXT_CHARS} characters")
-        return value
+        return float(value) if fixed is float else value
 
     def _learn(self, name: str, field: Field) -> Field:
         self.fields[name] = field

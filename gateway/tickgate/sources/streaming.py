@@ -7,12 +7,14 @@ from typing import NoReturn
 
 from tickgate.buses.links import StreamLink
 from tickgate.core import Clock
+from tickgate.core.edge import MAX_OUTBOX
 from tickgate.kit import BadFrame, NoReply, Values
 from tickgate.readings import Record, Summary, replace_record
 from tickgate.sources.source import REOPEN_S, Source, SourceSettings
 
 _BAD_RUN_FRAMES = 5  # So many bad frames, over so long, with no reading between them, are more than boot noise.
 _BAD_RUN_S = 2.0
+_BABBLE_READS = 2  # One read that ends no frame may be only the LF of a CR LF.
 
 
 class StreamingSource(Source):
@@ -23,17 +25,28 @@ class StreamingSource(Source):
         self._link, self._decode = link, decode
         self._newest: Record | None = None  # With `every`: what the next tick emits.
         self._overflow: Summary | None = None  # Without: what came while an edge stayed full.
-        self._heard_at = 0.0
+        self._heard_at = 0.0  # Of the last frame, good or bad.
+        self._unframed_reads = 0
+        self._if_silent = ""
+        self._silence: asyncio.Timeout
+        self._silence_timer: asyncio.TimerHandle | None = None
         self._bad_run = 0
         self._bad_since = 0.0
 
     def is_busy(self) -> bool:
         return self.settings.every_s is None and self.has_outbox() and not self.is_stalled()
 
+    def on_open(self, if_silent: str = "") -> None:
+        self._heard_at, self._unframed_reads, self._if_silent = self._clock.monotonic(), 0, if_silent
+        self._check_silence()
+
     def on_frames(self, frames: list[bytes | BadFrame]) -> None:
-        self._heard_at = self._clock.monotonic()
+        if not frames:
+            self._unframed_reads += 1
+            return
+        self._heard_at, self._unframed_reads = self._clock.monotonic(), 0
         now_ns = self._clock.time_ns()
-        keep = self._choose_keeper()
+        keep = self._choose_keeper(len(frames))
         readings = self.counts.readings
         for frame in frames:
             try:
@@ -60,10 +73,15 @@ class StreamingSource(Source):
         if newest is not None:
             self._send(newest)
 
-    def _choose_keeper(self) -> Callable[[Record], None]:
+    def _choose_keeper(self, frame_count: int) -> Callable[[Record], None]:
         if self.settings.every_s is not None:
             return self._keep_newest
-        return self._coalesce if self._overflow is not None or self.is_stalled() else self._send
+        if self._overflow is not None or self.is_stalled():
+            return self._coalesce
+        # A port's last bytes are read without waiting for room. Half the outbox is kept for events and the merge.
+        return (
+            self._coalesce if self.has_outbox() and self.get_load("out") + frame_count > MAX_OUTBOX // 2 else self._send
+        )
 
     def _keep_newest(self, record: Record) -> None:
         self.counts.replaced += self._newest is not None
@@ -89,28 +107,29 @@ class StreamingSource(Source):
             self.health.down(f"it sends only bad frames: {reason}")
 
     async def _read_until_failure(self) -> NoReturn:
-        loop = asyncio.get_running_loop()
-        timeout_s = self.settings.timeout_s
-        self._heard_at = self._clock.monotonic()
-        timer: asyncio.Handle
-
-        def check_silence() -> None:  # One timer for each timeout, not one for each frame.
-            nonlocal timer
-            left_s = self._heard_at + timeout_s - self._clock.monotonic()
-            if left_s < 0.001:
-                silence.reschedule(loop.time())
-            elif left_s < math.inf:
-                timer = loop.call_later(left_s, check_silence)
-
-        timer = loop.call_soon(check_silence)
         try:
-            async with asyncio.timeout(None) as silence:
+            async with asyncio.timeout(None) as self._silence:
                 await self._link.listen(self)
         except TimeoutError:
-            fix = "Check the device and its wiring, or raise `timeout`."
-            raise NoReply(f"silent for {timeout_s:g} s; opening it again. {fix}") from None
+            raise NoReply(self._explain_silence()) from None
         finally:
-            timer.cancel()
+            if self._silence_timer is not None:
+                self._silence_timer.cancel()
+
+    def _check_silence(self) -> None:
+        """One timer for each timeout, not one for each frame."""
+        loop = asyncio.get_running_loop()
+        left_s = self._heard_at + self.settings.timeout_s - self._clock.monotonic()
+        if left_s < 0.001:
+            self._silence.reschedule(loop.time())
+        elif left_s < math.inf:
+            self._silence_timer = loop.call_later(left_s, self._check_silence)
+
+    def _explain_silence(self) -> str:
+        span = f"{self.settings.timeout_s:g} s; opening it again"
+        if self._unframed_reads >= _BABBLE_READS:
+            return f"bytes but no whole frame for {span}. Check the baud rate."
+        return f"silent for {span}. Check the device and its wiring, or raise `timeout`. {self._if_silent}".rstrip()
 
     async def _wait_to_retry(self, error: Exception, failures: int) -> None:
         await asyncio.sleep(REOPEN_S[min(failures, len(REOPEN_S)) - 1])
