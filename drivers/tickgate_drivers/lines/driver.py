@@ -40,6 +40,8 @@ class Lines(SerialStreamDriver):
     simulator = "tickgate_drivers.lines.sim:LinesModel"
 
     def __post_init__(self) -> None:
+        if len(self.columns) == 1:  # A header pasted whole: "temp,hum".
+            self.columns = re.split("[,;\t|]", self.columns[0])
         try:
             self.expect_fields({})
         except BadFrame as error:

@@ -7,7 +7,7 @@ import time
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
-from typing import BinaryIO
+from io import BufferedIOBase
 
 import click
 
@@ -22,7 +22,7 @@ from tickgate.sources.screen import FieldScreen
 _CAUSES_SHOWN = 5
 
 
-def decode_file(name: str, file: BinaryIO, options: tuple[str, ...]) -> None:
+def decode_file(name: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
     name, driver_type = find_driver(name)
     if not issubclass(driver_type, SerialStreamDriver):
         raise click.UsageError(f'"{name}" is not a streaming serial device, so it has no bytes to decode')
@@ -55,19 +55,23 @@ def decode_file(name: str, file: BinaryIO, options: tuple[str, ...]) -> None:
     click.echo(f"{records} records, {bad} bad frames", err=True)
 
 
-def _frames(framer: Framer, file: BinaryIO) -> Iterator[bytes | BadFrame]:
-    while chunk := file.read(16384):
+def _frames(framer: Framer, file: BufferedIOBase) -> Iterator[bytes | BadFrame]:
+    while chunk := file.read1(16384):
         yield from framer.feed(chunk)
+        sys.stdout.flush()  # The file may be a live pipe.
     yield from framer.finish()
 
 
 def _source(name: str, options: tuple[str, ...]) -> SourcePlan:
     lines = ["[source.file]", f'driver = "{name}"', 'port = "-"', *map(_as_toml, options)]
     try:
-        return parse_graph("\n".join(lines)).sources[0]
+        sources = parse_graph("\n".join(lines)).sources
     except InvalidGraph as errors:
         causes = [line.split(": ", 1)[1].removeprefix("source.file").lstrip(".: ") for line in str(errors).splitlines()]
         raise click.UsageError("; ".join(causes)) from None
+    if not sources:
+        raise click.UsageError("enabled=false leaves nothing to decode")
+    return sources[0]
 
 
 def _as_toml(option: str) -> str:
@@ -76,5 +80,5 @@ def _as_toml(option: str) -> str:
         tomllib.loads(option)
     except ValueError:
         key, _, value = option.partition("=")
-        return f"{key} = {json.dumps(value)}"
+        return f"{key} = {json.dumps(value, ensure_ascii=False)}"
     return option

@@ -1,14 +1,22 @@
 """The command line. A command's work is imported when it runs, so that `--help` is quick."""
 
+from contextlib import suppress
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 
 from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        with suppress(KeyboardInterrupt):  # Ctrl-C is an ordinary end, also before a run has its signal handlers.
+            return super().invoke(ctx)
+        return None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="tickgate")
 def main() -> None:
     """Read sensors over serial, USB and I2C, thin the readings, and deliver them through outages.
@@ -23,9 +31,9 @@ def main() -> None:
 @click.option("--fast", is_flag=True, help="Run on a virtual clock.")
 def demo(duration: float | None, seed: int, fast: bool) -> None:
     """Run a simulated greenhouse; needs no file, broker or hardware."""
-    from tickgate.cli.running import run_demo
+    from tickgate.cli.running import run_simulated
 
-    run_demo(duration, seed, fast)
+    run_simulated(Path(__file__).with_name("demo.toml"), duration, seed, fast, state_dir=None)
 
 
 @main.command()
@@ -45,9 +53,10 @@ def run(graph: Path, simulate: bool, fast: bool, seed: int, duration: float | No
     if fast and not simulate:
         raise click.UsageError("--fast needs --simulate: real devices keep real time")
     from tickgate.cli.running import run_real, run_simulated
+    from tickgate.service.state_folder import chosen_state_folder
 
     if simulate:
-        run_simulated(graph, duration, seed, fast, state_dir)
+        run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir))
     else:
         run_real(graph, duration, state_dir)
 
@@ -70,7 +79,7 @@ def check(graph: Path) -> None:
 @click.argument("driver")
 @click.argument("file", type=click.File("rb"))
 @click.option("-o", "--option", "options", multiple=True, metavar="KEY=VALUE", help="A key of the source's table.")
-def decode(driver: str, file: BinaryIO, options: tuple[str, ...]) -> None:
+def decode(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
     """Turn a streaming serial device's raw bytes into records. FILE may be - for stdin.
 
     \b

@@ -23,23 +23,14 @@ def run_real(graph: Path, duration_s: float | None, state_dir: Path | None) -> N
 
 
 def run_simulated(graph: Path, duration_s: float | None, seed: int, fast: bool, state_dir: Path | None) -> None:
-    """It keeps state only in a folder that was named, and there apart from a real run's."""
+    """It keeps state only if given a folder, and there apart from a real run's."""
     import_logging()
     from tickgate.sim.setting import simulated
     from tickgate.sim.virtual_time import VirtualLoop
 
-    named = None if fast else chosen_state_folder(state_dir)
+    folder = state_dir / "simulated" if state_dir and not fast else None
     setting = partial(simulated, seed=seed, fast=fast)
-    _run(graph, duration_s, named and named / "simulated", setting, VirtualLoop if fast else None)
-
-
-def run_demo(duration_s: float | None, seed: int, fast: bool) -> None:
-    import_logging()
-    from tickgate.sim.setting import simulated
-    from tickgate.sim.virtual_time import VirtualLoop
-
-    setting = partial(simulated, seed=seed, fast=fast)
-    _run(Path(__file__).with_name("demo.toml"), duration_s, None, setting, VirtualLoop if fast else None)
+    _run(graph, duration_s, folder, setting, VirtualLoop if fast else None)
 
 
 def _run(

@@ -25,7 +25,9 @@ DEFAULT_SPOOL_BYTES = 256_000_000
 
 _SECTIONS = ("source", "node", "sink")
 _NAME = re.compile(r"\w[\w -]{0,63}")
-_DEEP_KEY = re.compile(r"^(?:[^=.#\n]*\.){64}", re.MULTILINE)  # tomllib takes quadratic time over one.
+# tomllib takes quadratic time over a deep key, and Python refuses to print a very long number.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
+_LONG_NUMBER = re.compile(r"\b0[xob][0-9A-Fa-f_]{1000}")
 
 _Tables = dict[str, dict[str, Any]]
 
@@ -78,7 +80,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     check_sharing(reader, enabled)
     options = {name: _node_options(reader, name, table) for name, table in node_tables.items()}
     outputs = {name: each.outputs() if each else None for name, each in options.items()}
-    wiring = Wiring(reader.problems, sources, outputs)
+    wiring = Wiring(reader, sources, outputs)
     nodes = []
     for name, table in node_tables.items():
         wires = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
@@ -94,21 +96,30 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    for pattern, limit in (
+        (_DEEP_KEY, "a key has at most 64 parts"),
+        (_LONG_NUMBER, "a number has under 1,000 digits"),
+    ):
+        if found := pattern.search(text):
+            line = text.count("\n", 0, found.start()) + 1
+            raise InvalidGraph(f"{path}:{line}: {limit}")
     try:
-        if _DEEP_KEY.search(text):
-            raise RecursionError
         return tomllib.loads(text)
     except RecursionError:
         raise InvalidGraph(f"{path}: its keys or lists are nested too deeply") from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = int(place[1]) if place else text.count("\n") + 1
-        hint = (
-            '. Text needs straight quotes, as in every = "10s"'
-            if re.match("Invalid value|Expected newline", str(error))
-            else ""
-        )
+        hint = _syntax_hint(str(error), text.split("\n")[line - 1])
         raise InvalidGraph(f"{path}:{line}: not valid TOML: {error}{hint}") from None
+
+
+def _syntax_hint(error: str, line: str) -> str:
+    if unseen := next((char for char in line if not char.isprintable() and char != "\t"), None):
+        return f". The line holds an invisible character, U+{ord(unseen):04X}; type it again"
+    if re.match("Invalid value|Expected newline", error):
+        return '. Text needs straight quotes, as in every = "10s"'
+    return ""
 
 
 def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
@@ -124,10 +135,10 @@ def _named_tables(reader: Reader, document: Mapping[str, Any]) -> list[_Tables]:
     for section in _SECTIONS:
         sections.append({})
         tables = document.get(section, {})
-        if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        named = {name: t for name, t in tables.items() if isinstance(t, dict)} if isinstance(tables, dict) else {}
+        if named != tables:
             reader.problems.error((section,), f"each {section} is a table with a name of its own: [{section}.NAME]")
-            continue
-        for name, table in tables.items():
+        for name, table in named.items():
             if not _NAME.fullmatch(name):
                 reader.problems.error((section, name), "a name has 1 to 64 letters, digits, spaces, _ and -")
             if taken.setdefault(name, section) != section:
@@ -176,6 +187,7 @@ def _plan_sink(reader: Reader, wiring: Wiring, name: str, table: Mapping[str, An
     path = ("sink", name)
     common = reader.build(SinkOptions, table, path) or SinkOptions()
     wires = wiring.connect(path, reader.build(Inputs, table, path), "coalesce", common.fields)
+    wiring.refuse_absent_fields((*path, "fields"), wires, common.fields or [])
     uplink_type: type[Uplink] | None = _find_type(reader, path, table, "type", catalogue.SINK_TYPES)
     if uplink_type is None:
         return None

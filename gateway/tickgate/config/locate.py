@@ -7,6 +7,7 @@ from functools import cached_property
 
 KeyPath = tuple[str | int, ...]
 
+_MAX_DEPTH = 8  # Deeper than any key of a graph.
 _TOKEN = re.compile(
     r"""\"\"\"(?:\\.|[^\\])*?"{3,5}|'''.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[][{}=,\n]|[^][{}=,\n#"'\s]+""",
     re.DOTALL,
@@ -66,7 +67,7 @@ class _Scan:
 
     def _note(self, parent: KeyPath, keys: KeyPath) -> KeyPath:
         path = parent + keys
-        for length in range(len(parent) + 1, len(path) + 1):
+        for length in range(len(parent) + 1, min(len(path), _MAX_DEPTH) + 1):
             self.lines.setdefault(path[:length], self._line)
             self.lines.setdefault(_folded(path[:length]), self._line)
         return path

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from tickgate.config.locate import KeyPath, LineFinder
 
 MAX_REPORTED = 200
+_MAX_COMPARISONS = 30_000  # Seeking a near match among thousands of names is slow, so only the first errors get one.
 
 
 class InvalidGraph(Exception):
@@ -16,6 +17,7 @@ class InvalidGraph(Exception):
 class Problems:
     def __init__(self, file_name: str, text: str) -> None:
         self.count = 0
+        self._comparisons = 0
         self._file_name = file_name
         self._lines = LineFinder(text)
         self._errors: list[tuple[KeyPath, KeyPath, str]] = []
@@ -28,7 +30,9 @@ class Problems:
             self._errors.append((path, at or path, message))
 
     def unknown(self, path: KeyPath, what: str, name: str, known: Iterable[str], at: KeyPath | None = None) -> None:
-        hint = suggest(name, known) if self.count < MAX_REPORTED else ""
+        choices = list(known) if self.count < MAX_REPORTED and self._comparisons < _MAX_COMPARISONS else []
+        self._comparisons += len(choices)
+        hint = suggest(name, choices)
         self.error(path, f"unknown {what} {quote(name)}{hint}", at)
 
     def warn(self, path: KeyPath, message: str) -> None:

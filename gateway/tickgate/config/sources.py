@@ -37,7 +37,7 @@ class SourceOptions:
     timeout: Duration | Literal[False] | None = option(
         None, help="The deadline of a reading, or the silence after which a port is reopened.", min=0.001, max=_YEAR_S
     )
-    fields: dict[str, FieldOptions] = option({}, help="Each field's kind, unit and valid range.")
+    fields: dict[str, Any] = option({}, help="Each field's kind, unit and valid range.")
     tags: dict[str, str] = option({}, help="Text that each record carries.")
     sim: dict[str, Any] = option({}, help="Options of the simulated device, and scripted `values`.")
     enabled: bool = option(True, help="false keeps the table and leaves the device alone.")
@@ -62,6 +62,8 @@ def plan_source(
         return None
     reader.refuse_unknown(table, path, SourceOptions, where, driver_type, also=["driver"])
     address = reader.build(where, table, path)
+    if isinstance(address, SerialAddress) and not address.port.strip():
+        reader.problems.error((*path, "port"), 'is empty; give the device\'s path, such as "/dev/ttyUSB0"')
     driver = reader.build(driver_type, table, path)
     if driver is None:
         return None
@@ -77,9 +79,10 @@ def plan_source(
     return SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation)
 
 
-def _fields(reader: Reader, path: KeyPath, driver: Driver, given: dict[str, FieldOptions]) -> dict[str, Field]:
+def _fields(reader: Reader, path: KeyPath, driver: Driver, given: dict[str, Any]) -> dict[str, Field]:
     fields = dict(driver.fields)
-    for written, options in given.items():
+    for written, table in given.items():
+        options = reader.build_whole(FieldOptions, table, (*path, written)) or FieldOptions()
         name = driver.field_name(written)
         if name not in fields and not driver.open_ended:
             reader.problems.unknown(path, "field", written, fields, at=(*path, written))

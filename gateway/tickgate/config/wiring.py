@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
+from typing import Any
 
 from tickgate.config.locate import KeyPath
 from tickgate.config.plan import PolicyName, SourcePlan, Wire
-from tickgate.config.problems import Problems, quote
+from tickgate.config.problems import quote
+from tickgate.config.tables import Reader
 from tickgate.core.subgraph import DEFAULT_CAPACITY
 from tickgate.kit import option
 
@@ -24,15 +27,16 @@ class EdgeOptions:
 
 @dataclass(frozen=True)
 class Inputs:
-    from_: list[EdgeOptions | str] | None = option(None, help="Where its records come from; by default every source.")
+    # Entries are read one by one, so that a bad one hides no error in another.
+    from_: list[Any] | None = option(None, help="Where its records come from; by default every source.")
 
 
 class Wiring:
     def __init__(
-        self, problems: Problems, sources: Mapping[str, SourcePlan | None], outputs: Mapping[str, list[str] | None]
+        self, reader: Reader, sources: Mapping[str, SourcePlan | None], outputs: Mapping[str, list[str] | None]
     ) -> None:
         """In both maps None stands for a table that is disabled or has errors; `outputs` are the nodes'."""
-        self._problems = problems
+        self._reader, self._problems = reader, reader.problems
         self._sources, self._outputs = sources, outputs
         self._upstream: dict[str, list[str]] = {}
         self._edges = 0
@@ -45,8 +49,8 @@ class Wiring:
             self._problems.error((*path, "from"), "names nothing; leave the key out to take every source")
         wires: dict[tuple[str, str], Wire] = {}
         for at, entry in enumerate(self._sources if inputs.from_ is None else inputs.from_):
-            edge = EdgeOptions(entry) if isinstance(entry, str) else entry
-            if wire := self._wire((*path, "from", at), edge, policy, fields):
+            edge = self._edge((*path, "from", at), entry)
+            if edge and (wire := self._wire((*path, "from", at), edge, policy, fields)):
                 if (wire.node, wire.port) in wires:
                     self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
                 wires[wire.node, wire.port] = wire
@@ -55,6 +59,16 @@ class Wiring:
         if self._edges > MAX_EDGES:
             self._problems.error(path, f"a graph has at most {MAX_EDGES:,} edges")
         return list(wires.values())
+
+    def refuse_absent_fields(self, path: KeyPath, wires: list[Wire], fields: list[str]) -> None:
+        """A misspelt name in a sink's `fields`, where all that it takes comes from sources with declared fields."""
+        sources = [self._sources.get(wire.node) for wire in wires]
+        declared = [source for source in sources if source and not source.driver.open_ended]
+        if fields and declared and len(declared) == len(wires) and all(self._sources.values()):
+            known = {name for source in declared for name in source.fields}
+            for field in fields:
+                if field not in known:
+                    self._problems.unknown(path, "field", field, known)
 
     def unread(self) -> list[str]:
         """The sources and nodes that nothing takes records from."""
@@ -73,10 +87,18 @@ class Wiring:
             upstream[cycle[1]].remove(cycle[0])
         return None
 
+    def _edge(self, path: KeyPath, entry: object) -> EdgeOptions | None:
+        if isinstance(entry, dict):
+            return self._reader.build_whole(EdgeOptions, entry, path)
+        if isinstance(entry, str | int):
+            return EdgeOptions(str(entry))
+        self._problems.error(path, 'expected a name in quotes, or a table such as { node = "air" }')
+        return None
+
     def _wire(self, path: KeyPath, edge: EdgeOptions, policy: PolicyName, fields: list[str] | None) -> Wire | None:
         name, _, port = edge.node.strip().partition(".")
         if name not in self._sources and name not in self._outputs:
-            self._problems.unknown(path, "source or node", name, [*self._sources, *self._outputs])
+            self._problems.unknown(path, "source or node", name, chain(self._sources, self._outputs))
             return None
         source = self._sources.get(name)
         if name in self._sources and source is None:

@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.shared import ROOT
+from tickgate.config import catalogue
+
+SHED = ROOT / "graphs" / "shed.toml"
+
+
+def test_a_valid_graph_is_counted(cli):
+    result = cli("check", SHED)
+    assert (result.exit_code, result.stdout) == (0, f"{SHED}: ok (3 sources, 1 node, 1 sink)\n")
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_an_invalid_graph_exits_78_with_every_error_on_stderr(cli, graph_file, command):
+    file = graph_file('[source.air]\ndriver = "bme280"\nadress = 1\nevery = 5')
+    result = cli(command, file)
+    assert (result.exit_code, result.stdout) == (78, "")
+    assert [line.partition(": ")[0] for line in result.stderr.splitlines()] == [f"{file}:3", f"{file}:4"]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("absent", "No such file"), (".", "directory"), ("wide", "as UTF-8")])
+def test_an_unreadable_graph_exits_78_with_the_cause(cli, tmp_path, name, cause):
+    (tmp_path / "wide").write_text("[gateway]", encoding="utf-16")
+    result = cli("check", tmp_path / name)
+    assert result.exit_code == 78
+    assert cause in result.stderr
+
+
+def test_check_opens_no_device_secret_or_connection(graph_file, tmp_path):
+    file = graph_file(
+        f'[source.air]\ndriver = "bme280"\nbus = "{tmp_path}/i2c"\n[source.co2]\ndriver = "zyaura_co2"\n'
+        f'[source.rig]\ndriver = "lines"\nport = "{tmp_path}/tty"\n'
+        '[sink.cloud]\ntype = "mqtt"\nurl = "mqtts://localhost"\nusername = "u"\npassword_file = "pw"\nca_file = "ca"'
+    )
+    program = f"""
+import sys
+def note(event, arguments):
+    if event in ("socket.__new__", "socket.getaddrinfo", "sqlite3.connect") or (
+        event in ("open", "os.mkdir") and str(arguments[0]).startswith(("/dev", "/sys", "{tmp_path}"))
+    ):
+        print(event, arguments[0], file=sys.stderr)
+sys.addaudithook(note)
+from tickgate.cli.main import main
+main(["check", "{file}"])
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert result.stderr == f"open {file}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", SHED, "--fast"], "--fast needs --simulate"),
+        (["demo", "--duration", "10"], 'as in "10s"'),
+        (["check"], "Missing argument"),
+        (["drivers", "bme208"], 'did you mean "bme280"?'),
+        (["decode", "bme280", "-"], "not a streaming serial device"),
+        (["decode", "nmea", "/no/such/file"], "No such file"),
+        (["decode", "lines", "-", "-o", "colums=a"], 'did you mean "columns"?'),
+        (["decode", "lines", "-", "-o", "enabled=false"], "nothing to decode"),
+    ],
+)
+def test_wrong_usage_exits_2_with_the_cause(cli, arguments, cause):
+    result = cli(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+def test_ctrl_c_while_starting_exits_0(cli, monkeypatch):
+    def interrupt(path):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("tickgate.config.graph.load_graph", interrupt)
+    assert cli("run", SHED).exit_code == 0
+
+
+def test_drivers_lists_the_same_names_as_text_and_as_json(cli):
+    names = [driver["name"] for driver in json.loads(cli("drivers", "--json").stdout)]
+    assert {"bme280", "lines", "nmea", "sht3x", "zyaura_co2"} <= set(names)
+    assert [line.split()[0] for line in cli("drivers").stdout.splitlines()] == names
+    assert all(cli("drivers", name).stdout.startswith(f"{name} (") for name in names)
+
+
+def test_one_driver_shows_its_options_and_fields(cli):
+    described = json.loads(cli("drivers", "BME280", "--json").stdout)
+    assert {"address": "0x76", "every": '"10s"'}.items() <= {
+        o["name"]: o["default"] for o in described["options"]
+    }.items()
+    assert {"name": "humidity", "kind": "gauge", "unit": "%", "min": 0, "max": 100} in described["fields"]
+
+
+def test_a_broken_driver_package_hides_no_other(cli, monkeypatch):
+    installed = {"broken": "no_such_package:Driver", **catalogue.installed_drivers()}
+    monkeypatch.setattr(catalogue, "installed_drivers", lambda: installed)
+    result = cli("drivers")
+    assert "bme280" in result.stdout
+    assert '"broken" cannot be loaded' in result.stderr
+    assert cli("drivers", "broken").exit_code == 1
