@@ -4,7 +4,7 @@ from tickgate.core.clock import Clock, ManualClock
 from tickgate.core.edge import Edge, OutboxFull
 from tickgate.core.message import Message, MessageType
 from tickgate.core.node import Node
-from tickgate.core.policies import BackpressureStrategy, PutResult, RetryPolicy, RoutingPolicy
+from tickgate.core.policies import BackpressureStrategy, PutResult, RetryPolicy, Routable, RoutingPolicy
 from tickgate.core.ports import Port, PortDirection, PortSpec
 from tickgate.core.scheduler import Scheduler, SchedulerConfig
 from tickgate.core.subgraph import Subgraph, ValidationIssue, WiringError
@@ -23,6 +23,7 @@ __all__ = [
     "PortSpec",
     "PutResult",
     "RetryPolicy",
+    "Routable",
     "RoutingPolicy",
     "Scheduler",
     "SchedulerConfig",

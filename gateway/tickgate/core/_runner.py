@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tickgate.core._agenda import Agenda
 from tickgate.core.clock import Clock
-from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, Edge, Lane
+from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, Edge, Lane, OutboxFull
 from tickgate.core.message import Message, MessageType
 from tickgate.core.policies import RetryPolicy
 
@@ -20,6 +20,12 @@ MAX_CATCH_UP_S = 0.25  # Ticks later than this are skipped, not run in a burst.
 ERROR_LOG_EVERY_S = 60.0
 
 _log = logging.getLogger("tickgate.core")
+
+
+def _checked_period(period_s: float) -> float:
+    if not period_s >= 0:
+        raise ValueError(f"a tick period is zero or more seconds, not {period_s}")
+    return period_s
 
 
 class Runner:
@@ -41,14 +47,17 @@ class Runner:
         self._ready: tuple[deque[Lane], ...] = deque(), deque(), deque()
         self._listed = [False, False, False]  # Whether the agenda has this node in each band.
         self._retries: int = retry.value
-        self._quiet_until: dict[tuple[str, type], float] = {}
+        self._quiet_until: dict[tuple[str, str], float] = {}
 
-        self.period_s = period_s
+        self.period_s = period_s if period_s is None else _checked_period(period_s)
         self.due = self._period_due = self._requested = math.inf
 
     def attach(self, clock: Clock, agenda: Agenda) -> None:
         self.clock, self.agenda = clock, agenda
         self._draining = False
+        # An earlier graph may have left messages on edges that this one lacks.
+        self.outbox = [lane for lane in self.outbox if any(lane.edge in fan for _, fan in self.routes.values())]
+        self._ready = tuple(deque(lane for lane in lanes if lane.edge in self.inputs) for lanes in self._ready)
         self._listed = [False, False, False]
         self.due = math.inf
         self._arm()
@@ -56,7 +65,7 @@ class Runner:
     def start(self) -> None:
         self.running = True
         self._reconsider()
-        self.guard(self.node.on_start)
+        self._guard("on_start")
 
     def begin_draining(self) -> None:
         self._draining = True
@@ -65,7 +74,7 @@ class Runner:
     def stop(self) -> None:
         self.running = False
         self._reconsider()
-        self.guard(self.node.on_stop)
+        self._guard("on_stop")
 
     # Messages
 
@@ -79,33 +88,37 @@ class Runner:
         lanes = self._ready[band]
         left = quota
         share = max(1, quota // max(1, len(lanes)))
-        while left and lanes and self._may_take(band):
-            left -= self._deliver(lanes[0], 1 if band == CONTROL_BAND else min(share, left))
-            lane = lanes.popleft()
-            if lane.queue:
-                lanes.append(lane)
-            else:
-                lane.ready = False
-        self._listed[band] = False
-        self._enlist(band)
-        self.messages += quota - left
+        try:
+            while left and lanes and self._may_take(band):
+                left -= self._deliver(lanes[0], 1 if band == CONTROL_BAND else min(share, left))
+                lane = lanes.popleft()
+                if lane.queue:
+                    lanes.append(lane)
+                else:
+                    lane.ready = False
+        finally:  # After Ctrl-C or sys.exit() in a handler, the rest must still drain.
+            self._listed[band] = False
+            self._enlist(band)
         return quota - left
 
     def _deliver(self, lane: Lane, most: int) -> int:
         edge, handler, take = lane.edge, self.handler, lane.queue.popleft
         port = edge.target_port.name
         count = 0
-        for count in range(1, min(most, len(lane.queue)) + 1):  # noqa: B007
-            message = take()
-            try:
-                handler(port, message)
-            except Exception as error:
-                self._retry(port, message, error)
-            if self.paused:
-                break
-        edge.taken += count
-        if lane.waiting:
-            edge._refill(lane)
+        try:
+            for count in range(1, min(most, len(lane.queue)) + 1):  # noqa: B007
+                message = take()
+                try:
+                    handler(port, message)
+                except Exception as error:
+                    self._retry(port, message, error)
+                if self.paused:
+                    break
+        finally:
+            edge.taken += count
+            self.messages += count
+            if lane.waiting:
+                edge._refill(lane)
         return count
 
     def _may_take(self, band: int) -> bool:
@@ -180,9 +193,7 @@ class Runner:
     # Ticks
 
     def set_period(self, period_s: float, first_at: float) -> None:
-        if not period_s >= 0:
-            raise ValueError(f"a tick period is zero or more seconds, not {period_s}")
-        self.period_s = period_s
+        self.period_s = _checked_period(period_s)
         self._period_due = math.inf if period_s == math.inf else first_at
         self._arm()
 
@@ -193,7 +204,7 @@ class Runner:
 
     def tick(self, now: float) -> None:
         """Run the tick that the agenda found due. With an outbox it stays owed, and `unblock` arms it again."""
-        if self.outbox:
+        if self.outbox or not self.running:
             return
         if self._requested <= now:
             self._requested = math.inf
@@ -202,7 +213,7 @@ class Runner:
             missed = int(late_s // self.period_s) if late_s > MAX_CATCH_UP_S else 0
             self.skipped_ticks += missed
             self._period_due += (1 + missed) * self.period_s
-        self.guard(self.node.on_tick)
+        self._guard("on_tick")
         self._arm()
 
     def _arm(self) -> None:
@@ -213,14 +224,16 @@ class Runner:
 
     # Errors
 
-    def guard(self, hook: Callable[[], None]) -> None:
+    def _guard(self, hook: str) -> None:
         try:
-            hook()
+            getattr(self.node, hook)()
         except Exception as error:
-            self._fail(error, hook.__name__)
+            self._fail(error, hook)
 
     def _retry(self, port: str, message: Message, error: Exception) -> None:
         for _ in range(self._retries):
+            if isinstance(error, OutboxFull):  # No room can have come since.
+                break
             try:
                 return self.handler(port, message)
             except Exception as again:
@@ -238,7 +251,7 @@ class Runner:
                 self.log_error(overflow, f'node "{self.node.name}": its error port', self.errors)
 
     def log_error(self, error: Exception, where: str, count: int) -> None:
-        now = self.clock.monotonic()
-        if now >= self._quiet_until.get((where, type(error)), -math.inf):
-            self._quiet_until[where, type(error)] = now + ERROR_LOG_EVERY_S
-            _log.error("%s raised %s: %s (error %d)", where, type(error).__name__, error, count, exc_info=error)
+        now, kind = self.clock.monotonic(), type(error).__name__
+        if now >= self._quiet_until.get((where, kind), -math.inf):
+            self._quiet_until[where, kind] = now + ERROR_LOG_EVERY_S
+            _log.error("%s raised %s: %s (error %d)", where, kind, error, count, exc_info=error)

@@ -56,8 +56,11 @@ class Message:
         return Message(self.type, self.payload, self.headers | headers, self.urgent)
 
     def with_payload(self, payload: Any) -> "Message":
-        """Another payload in the same envelope."""
-        message = Message(self.type, payload, self._headers, self.urgent)
+        """Another payload in the same envelope. The two share their headers, and so a trace id made later."""
+        if self._headers is None:
+            self._headers = {}
+        message = Message(self.type, payload, None, self.urgent)
+        message._headers = self._headers
         message._created = self._created
         return message
 

@@ -71,8 +71,16 @@ class Node:
             raise TypeError(f"{self.name}:{port} sends {describe(classes)}, not {type(msg.payload).__name__}")
         result = _OK
         for edge in edges:
-            if (outcome := edge.put(msg)) is not _OK:
-                result = outcome
+            try:
+                if (outcome := edge.put(msg)) is not _OK:
+                    result = outcome
+            except Exception:
+                for other in edges[edges.index(edge) + 1 :]:  # One edge's refusal must not cost the others.
+                    try:
+                        other.put(msg)
+                    except Exception as error:
+                        other._report(error)
+                raise
         return result
 
     def get_clock(self) -> Clock:

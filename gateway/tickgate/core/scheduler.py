@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
 
 from tickgate.core._agenda import Agenda
 from tickgate.core._runner import Runner
+from tickgate.core._wiring import wire
 from tickgate.core.clock import Clock
 from tickgate.core.edge import Edge
 from tickgate.core.node import Node
@@ -73,11 +74,15 @@ class Scheduler:
         nodes = [*self.nodes, *graph.all_nodes()]
         if twice := [node.name for node in nodes if node._runner.running] + _repeated(nodes):
             raise WiringError(f'node "{twice[0]}" is registered twice')
+        for issue in issues:
+            _log.warning("%s", issue.message)
         self.nodes = nodes
         self.edges += graph.all_edges()
 
     def run(self) -> None:
         """Run until `shutdown`, or until no message has moved for `shutdown_timeout_s`."""
+        if not self.nodes:
+            _log.warning("this scheduler has no nodes; call register and run on the same Scheduler")
         self.start()
         idle_s = math.inf if self.config.shutdown_timeout_s is None else self.config.shutdown_timeout_s
         try:
@@ -85,7 +90,7 @@ class Scheduler:
                 due = self.step()
                 now = self.clock.monotonic()
                 idle_end = self._last_moved + idle_s
-                if now >= idle_end and not any(self._agenda.bands):
+                if self._shutdown_requested or (now >= idle_end and not any(self._agenda.bands)):
                     break
                 if due > now:
                     due = max(due, now + self.config.idle_sleep_ms / 1000)
@@ -107,8 +112,8 @@ class Scheduler:
             raise RuntimeError("a scheduler runs once; make another")
         self._started = True
         self._on_work = on_work
-        self._runners = _wire(self.nodes, self.edges)
-        now = self._last_moved = self.clock.monotonic()
+        self._runners = wire(self.nodes, self.edges)
+        now = self.clock.monotonic()
         for runner in self._runners:
             node = runner.node
             runner.handler = node.on_message if _overrides(node, "on_message") else node._handle_message
@@ -118,9 +123,12 @@ class Scheduler:
                 runner.set_period(default_s if runner.period_s is None else runner.period_s, now)
         for runner in self._runners:
             runner.start()
+        self._last_moved = self.clock.monotonic()
 
     def step(self) -> float:
         """Do the work that is due. Returns the monotonic time of the next, which may be past, or `math.inf`."""
+        if not self.is_running():
+            return math.inf
         agenda, monotonic = self._agenda, self.clock.monotonic
         agenda.wake = None
         began = now = monotonic()
@@ -179,25 +187,3 @@ def _overrides(node: Node, method: str) -> bool:
 
 def _repeated(nodes: list[Node]) -> list[str]:
     return [runner.node.name for runner, count in Counter(node._runner for node in nodes).items() if count > 1]
-
-
-def _wire(nodes: list[Node], edges: list[Edge]) -> list[Runner]:
-    """Give each runner its edges and depth, and sort them upstream first; those on or after a cycle come last."""
-    for node in nodes:
-        node._runner.routes = {port.name: (port.classes, []) for port in node.outputs}
-        node._runner.inputs = []
-    for edge in edges:
-        edge.source._runner.routes[edge.source_port.name][1].append(edge)
-        edge.target._runner.inputs.append(edge)
-    unmet = {node._runner: len(node._runner.inputs) for node in nodes}
-    free = deque(runner for runner, count in unmet.items() if not count)
-    ordered = []
-    while free:
-        runner = free.popleft()
-        ordered.append(runner)
-        for target in (edge.target._runner for _, fan in runner.routes.values() for edge in fan):
-            target.depth = max(target.depth, runner.depth + 1)
-            unmet[target] -= 1
-            if not unmet[target]:
-                free.append(target)
-    return ordered + [runner for runner, count in unmet.items() if count]

@@ -9,7 +9,7 @@ from tickgate.core._runner import Runner
 from tickgate.core.edge import Edge
 from tickgate.core.node import Node
 from tickgate.core.policies import BackpressureStrategy, Block, Policy
-from tickgate.core.ports import Port, PortDirection, describe
+from tickgate.core.ports import Port, PortDirection, mismatch
 
 DEFAULT_CAPACITY = 1024
 
@@ -89,14 +89,12 @@ class Subgraph:
 
     def validate(self) -> list[ValidationIssue]:
         """A scheduler refuses a graph with errors."""
-        issues = []
+        issues = [ValidationIssue("error", fault) for node in self.all_nodes() for fault in _port_faults(node)]
         wires = set()
         blocking: TopologicalSorter[Runner] = TopologicalSorter()
         for edge in self.all_edges():
-            sent, taken = edge.source_port.classes, edge.target_port.classes
-            if edge._select is None and not any(issubclass(a, b) or issubclass(b, a) for a in sent for b in taken):
-                mismatch = f"type mismatch on {edge.id}: it sends {describe(sent)} and takes {describe(taken)}"
-                issues.append(ValidationIssue("error", mismatch))
+            if edge._select is None and (why := mismatch(edge.source_port, edge.target_port)):
+                issues.append(ValidationIssue("error", f"type mismatch on {edge.id}: {why}"))
             if (wire := (edge.source._runner, edge.target._runner, edge.id)) in wires:
                 issues.append(ValidationIssue("error", f"{edge.id} is connected twice"))
             wires.add(wire)
@@ -129,3 +127,14 @@ class Subgraph:
                 f'"{member_name}" has no {direction.lower()} "{port_name}"; it has: {", ".join(ports) or "none"}'
             )
         return ports[port_name]
+
+
+def _port_faults(node: Node) -> Iterator[str]:
+    for direction, ports in (PortDirection.INPUT, node.inputs), (PortDirection.OUTPUT, node.outputs):
+        names = set()
+        for port in ports:
+            if port.direction != direction:
+                yield f'node "{node.name}" lists the {port.direction.lower()} "{port.name}" as an {direction.lower()}'
+            if port.name in names:
+                yield f'node "{node.name}" has two {direction.lower()}s named "{port.name}"'
+            names.add(port.name)
