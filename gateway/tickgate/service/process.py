@@ -1,8 +1,10 @@
 """The gateway as a process: signals, reloads, and an end."""
 
 import asyncio
+import os
 import resource
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -24,12 +26,13 @@ class Process:
         self._next_plan: GraphPlan | None = plan
         self._stop = asyncio.Event()
         self._ending = False
+        self._signalled = False
 
     async def run(self, duration_s: float | None) -> None:
         _allow_many_files()
         loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, self._end)
-        loop.add_signal_handler(signal.SIGINT, self._end)
+        loop.add_signal_handler(signal.SIGTERM, self._end_by_signal)
+        loop.add_signal_handler(signal.SIGINT, self._end_by_signal)
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         if duration_s is not None:
             loop.call_later(duration_s, self._end)
@@ -43,6 +46,13 @@ class Process:
                 get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
                 await Gateway(plan, machine, self._state_folder).run(self._stop)
         get_logger().info("gateway.stopped")
+        _discard_unwritable_logs()
+        if self._signalled:
+            _ignore_signals(loop)
+
+    def _end_by_signal(self) -> None:
+        self._end()
+        self._signalled = True
 
     def _end(self) -> None:
         self._ending, self._next_plan = True, None
@@ -64,3 +74,21 @@ def _allow_many_files() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _ignore_signals(loop: asyncio.AbstractEventLoop) -> None:
+    """Closing the loop restores the defaults, under which a second Ctrl-C would turn a clean exit into a death."""
+    numbers = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    for number in numbers:
+        loop.remove_signal_handler(number)
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _discard_unwritable_logs() -> None:
+    """Python exits with 120 if its last flush fails, as it does after `2>&1 | head`."""
+    try:
+        sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

@@ -1,0 +1,59 @@
+import pytest
+
+from support.process import GatewayProcess, first_deliveries, numbered
+from support.servers import wait_until
+
+
+def test_a_second_process_on_a_state_folder_is_refused_and_the_first_goes_on(tmp_path, rig, source):
+    with GatewayProcess(tmp_path, source) as first:
+        first.greet(rig, "rig")
+        second = GatewayProcess(tmp_path, source, "--duration", "10s")
+        assert second.wait() == 1
+        assert "another tickgate is using state. Stop it, or give another --state-dir." in second.stderr()
+        rig.feed(numbered([7]))
+        assert first.stop() == 0
+    assert first.records()[-1]["values"] == {"seq": 7}
+
+
+@pytest.mark.parametrize(
+    ("state_dir", "folder"), [("state", "state"), (None, ".local/state/tickgate")], ids=["named", "default"]
+)
+def test_a_simulated_run_leaves_real_state_alone(tmp_path, rig, source, broker, subscriber, state_dir, folder):
+    def real_state():
+        return {path.name: path.read_bytes() for path in (tmp_path / folder).iterdir() if path.is_file()}
+
+    def real_numbers():
+        real = [record for record in first_deliveries(subscriber.records(), "rig") if not record.get("simulated")]
+        return [record["values"]["seq"] for record in real if "seq" in record["values"]]
+
+    graph = source + f'[sink.cloud]\ntype = "mqtt"\nurl = "{broker.url}"\n'
+    broker.stop()
+    with GatewayProcess(tmp_path, graph, state_dir=state_dir) as real:
+        real.greet(rig, "rig")
+        rig.feed(numbered(range(10)))
+        assert real.stop() == 0
+    before = real_state()
+    assert before
+
+    broker.start()
+    with GatewayProcess(tmp_path, graph, "--simulate", state_dir=state_dir) as simulated:
+        wait_until(subscriber.records, what="a simulated record")
+        assert simulated.stop() == 0
+    with GatewayProcess(tmp_path, graph, "--simulate", "--fast", "--duration", "5s", state_dir=state_dir) as fast:
+        assert fast.wait() == 0
+    assert all(record["simulated"] for record in subscriber.records() + fast.records())
+    assert real_state() == before
+
+    with GatewayProcess(tmp_path, graph, state_dir=state_dir):
+        wait_until(lambda: 9 in real_numbers(), what="the real backlog")
+    assert real_numbers() == list(range(10))
+
+
+def test_a_state_folder_that_cannot_be_made_does_not_stop_collecting(tmp_path, rig, source):
+    (tmp_path / "file").touch()
+    with GatewayProcess(tmp_path, source, state_dir="file/state") as gateway:
+        gateway.greet(rig, "rig")
+        rig.feed(numbered([7]))
+        assert gateway.stop() == 0
+    assert gateway.records()[-1]["values"] == {"seq": 7}
+    assert any("file/state" in entry["message"] for entry in gateway.logs(level="warning"))

@@ -1,0 +1,116 @@
+"""What the benchmarks share: a pty, a loopback broker, a subscriber, and a child process's costs as /proc has them."""
+
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import threading
+import time
+import tty
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedWriter
+from pathlib import Path
+from typing import NamedTuple
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+
+class Usage(NamedTuple):
+    resident_mib: float
+    wakeups: int  # Voluntary context switches, over all living threads.
+    cpu_s: float
+    threads: int
+
+
+def usage(pid: int) -> Usage:
+    tasks = list(Path(f"/proc/{pid}/task").iterdir())
+    return Usage(
+        _number(Path(f"/proc/{pid}/smaps_rollup"), "Rss") / 1024,
+        sum(_number(task / "status", "voluntary_ctxt_switches") for task in tasks),
+        sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9,
+        len(tasks),
+    )
+
+
+def wait_until(predicate: Callable[[], object], what: str, timeout_s: float = 30) -> None:
+    deadline = time.monotonic() + timeout_s
+    while not predicate():
+        if time.monotonic() > deadline:
+            raise SystemExit(f"waited {timeout_s:g} s for {what}")
+        time.sleep(0.05)
+
+
+@contextmanager
+def child(command: Sequence[str | Path], log: Path) -> Iterator[int]:
+    """Its process id. Its output goes to `log`, which is shown if the block fails."""
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        try:
+            yield process.pid
+        except BaseException:
+            print(log.read_text())
+            raise
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def serial_device(link: Path) -> Iterator[BufferedWriter]:
+    """The device's end of a pty whose port is at `link`."""
+    device, port = os.openpty()
+    tty.setraw(port)
+    link.symlink_to(os.ttyname(port))
+    try:
+        with os.fdopen(device, "wb") as writer:
+            yield writer
+    finally:
+        link.unlink()
+        os.close(port)
+
+
+@contextmanager
+def broker(folder: Path) -> Iterator[int]:
+    """The port of a Mosquitto on 127.0.0.1."""
+    program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
+    if program is None:
+        raise SystemExit("mosquitto is not installed. Run: sudo apt install mosquitto")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port: int = probe.getsockname()[1]
+    config = folder / "mosquitto.conf"
+    config.write_text(
+        f"user {pwd.getpwuid(os.getuid()).pw_name}\nallow_anonymous true\nset_tcp_nodelay true\n"
+        f"max_queued_messages 100000000\nlistener {port} 127.0.0.1\n"
+    )
+    with child([program, "-c", config], folder / "mosquitto.log"):
+        wait_until(lambda: _is_listening(port), "Mosquitto to listen")
+        yield port
+
+
+@contextmanager
+def subscription(port: int, topic: str) -> Iterator[list[bytes]]:
+    """A list that grows by each message's payload."""
+    payloads: list[bytes] = []
+    subscribed = threading.Event()
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.on_subscribe = lambda *_: subscribed.set()
+    client.on_message = lambda _, __, message: payloads.append(message.payload)
+    client.connect("127.0.0.1", port)
+    client.subscribe(topic, 1)
+    client.loop_start()
+    try:
+        wait_until(subscribed.is_set, "the subscription")
+        yield payloads
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _number(path: Path, key: str) -> int:
+    return next(int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(f"{key}:"))
