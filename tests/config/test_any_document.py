@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tickgate.config import catalogue
@@ -67,6 +67,7 @@ def assert_plan_or_placed_errors(text):
 
 @settings(max_examples=200)
 @given(documents())
+@example('[source.a]\ndriver = "bme280"\nfields."\\n" = 1')
 def test_no_toml_document_crashes_the_check(text):
     tomllib.loads(text)
     assert_plan_or_placed_errors(text)

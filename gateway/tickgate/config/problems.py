@@ -48,7 +48,7 @@ class Problems:
             raise InvalidGraph("\n".join(self._render(self._errors) + more))
 
     def _render(self, entries: list[tuple[KeyPath, KeyPath, str]]) -> list[str]:
-        placed = sorted((self._lines.find(at), _dotted(path), message) for path, at, message in entries)
+        placed = sorted((self._lines.find(at), _dotted(path), _printable(message)) for path, at, message in entries)
         return [f"{self._file_name}:{line}: {f'{path}: ' if path else ''}{message}" for line, path, message in placed]
 
 
@@ -63,6 +63,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(name.lower()[:80], folded, n=1):
         return f"; did you mean {quote(folded[near[0]])}?"
     return f"; there are: {', '.join(sorted(folded.values()))}" if 0 < len(folded) <= 40 else ""
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _dotted(path: KeyPath) -> str:
