@@ -95,7 +95,7 @@ def subscription(port: int, topic: str) -> Iterator[list[bytes]]:
     subscribed = threading.Event()
     client = Client(CallbackAPIVersion.VERSION2)
     client.on_subscribe = lambda *_: subscribed.set()
-    client.on_message = lambda _, __, message: payloads.append(message.payload)
+    client.on_message = lambda _, __, message: payloads.append(bytes(message.payload))
     client.connect("127.0.0.1", port)
     client.subscribe(topic, 1)
     client.loop_start()
