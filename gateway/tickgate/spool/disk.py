@@ -57,7 +57,8 @@ class Disk:
         try:
             return self._attempt(work)
         except (sqlite3.DatabaseError, zlib.error) as error:
-            if self.path is None or not getattr(error, "sqlite_errorname", _DAMAGE[0]).startswith(_DAMAGE):
+            damaged = isinstance(error, zlib.error) or getattr(error, "sqlite_errorname", "").startswith(_DAMAGE)
+            if self.path is None or not damaged:
                 raise
             self._set_aside(self.path)
             return self._attempt(work)
