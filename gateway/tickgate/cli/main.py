@@ -1,5 +1,6 @@
 """The command line. A command's work is imported when it runs, so that `--help` is quick."""
 
+import signal
 from contextlib import suppress
 from io import BufferedIOBase
 from pathlib import Path
@@ -52,6 +53,8 @@ def run(graph: Path, simulate: bool, fast: bool, seed: int, duration: float | No
     """
     if fast and not simulate:
         raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Until the run has handlers of its own.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     from tickgate.cli.running import run_real, run_simulated
     from tickgate.service.state_folder import chosen_state_folder
 

@@ -101,7 +101,8 @@ class StreamingSource(Source):
         reason = self._describe(error)
         if self._bad_run == 1:
             self._bad_since = self._heard_at
-            self._warn_once("source.bad_frame", "skipping bad frames", first_cause=reason)
+            if self.counts.readings:  # Before the first, it is likely to be boot noise.
+                self._warn_once("source.bad_frame", "skipping bad frames", first_cause=reason)
         elif self._bad_run >= _BAD_RUN_FRAMES and self._heard_at - self._bad_since >= _BAD_RUN_S:
             self._bad_since = math.inf
             self.health.down(f"it sends only bad frames: {reason}")
