@@ -4,7 +4,7 @@ import pytest
 
 from support.shared import ROOT
 from tickgate.config.graph import load_graph, parse_graph
-from tickgate.config.quantities import parse_duration, parse_size
+from tickgate.kit.quantities import parse_duration, parse_size
 
 AIR = '[source.air]\ndriver = "bme280"\n'
 

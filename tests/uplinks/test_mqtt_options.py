@@ -8,9 +8,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tickgate.kit import OptionError
+from tickgate.kit.secrets import CredentialError, read_secret
 from tickgate.uplinks.mqtt.messages import escape
 from tickgate.uplinks.mqtt.uplink import Mqtt
-from tickgate.uplinks.secrets import CredentialError, read_secret
 
 
 @pytest.mark.parametrize(

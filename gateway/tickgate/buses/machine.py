@@ -10,6 +10,7 @@ class Machine:
     def __init__(self) -> None:
         self.clock = Clock()
         self.marks_records_simulated = False
+        self.is_isolated = False  # Whether the run must reach no server.
 
     def worker(self, name: str) -> Worker:
         return Worker(name)

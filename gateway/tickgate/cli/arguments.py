@@ -13,7 +13,7 @@ EXIT_INVALID_GRAPH = 78
 
 
 def _duration(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
-    from tickgate.config.quantities import parse_duration
+    from tickgate.kit.quantities import parse_duration
 
     try:
         return None if text is None else parse_duration(text)

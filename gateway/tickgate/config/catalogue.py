@@ -8,7 +8,9 @@ from typing import Any
 DRIVER_GROUP = "tickgate.drivers"
 
 NODE_TYPES = {
-    "window": "tickgate.nodes.window:WindowOptions",
+    "control": "tickgate.nodes.control:ControlOptions",
+    "exactly_once": "tickgate.nodes.exactly_once:ExactlyOnceOptions",
+    "window": "tickgate.nodes.windows:WindowOptions",
 }
 
 SINK_TYPES = {

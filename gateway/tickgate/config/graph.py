@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tickgate.config import catalogue
+from tickgate.config.controls import check_controls
+from tickgate.config.field_flow import FieldFlow
 from tickgate.config.locate import KeyPath, fold
 from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
 from tickgate.config.problems import InvalidGraph, Problems, quote
@@ -87,8 +89,10 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
         if (node_options := options[name]) is not None:
             nodes.append(NodePlan(name, node_options, wires))
     wiring.refuse_cycles()
+    check_controls(reader.problems, sources, options)
+    flow = FieldFlow(reader.problems, sources, nodes)
     sink_tables = sink_tables or _default_sink(wiring, options, [*source_tables, *node_tables])
-    sinks = [sink for name, table in sink_tables.items() if (sink := _plan_sink(reader, wiring, name, table))]
+    sinks = [sink for name, table in sink_tables.items() if (sink := _plan_sink(reader, wiring, flow, name, table))]
     reader.problems.raise_errors()
     for name in wiring.unread():
         reader.problems.warn(("source" if name in sources else "node", name), "nothing takes its records")
@@ -183,11 +187,11 @@ def _default_sink(wiring: Wiring, nodes: Mapping[str, NodeOptions | None], taken
     return {name: {"type": "stdout", "from": ends}} if ends else {}
 
 
-def _plan_sink(reader: Reader, wiring: Wiring, name: str, table: Mapping[str, Any]) -> SinkPlan | None:
+def _plan_sink(reader: Reader, wiring: Wiring, flow: FieldFlow, name: str, table: Mapping[str, Any]) -> SinkPlan | None:
     path = ("sink", name)
     common = reader.build(SinkOptions, table, path) or SinkOptions()
     wires = wiring.connect(path, reader.build(Inputs, table, path), "coalesce", common.fields)
-    wiring.refuse_absent_fields((*path, "fields"), wires, common.fields or [])
+    flow.check_sink(path, wires, common.fields or [])
     uplink_type: type[Uplink] | None = _find_type(reader, path, table, "type", catalogue.SINK_TYPES)
     if uplink_type is None:
         return None

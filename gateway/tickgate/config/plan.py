@@ -29,6 +29,12 @@ class Wire:
     policy: PolicyName
     capacity: int
     fields: frozenset[str] | None = None
+    entry: int = field(default=0, compare=False)  # Its place in `from`.
+
+    @property
+    def label(self) -> str:
+        """As `from` has it."""
+        return self.node if self.port == "out" else f"{self.node}.{self.port}"
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 from tickgate.config.locate import KeyPath, fold
 from tickgate.config.problems import Problems, quote, suggest
-from tickgate.config.quantities import format_duration, format_size, parse_duration, parse_size
 from tickgate.kit import Duration, OptionError, Size
+from tickgate.kit.quantities import format_duration, format_size, parse_duration, parse_size
 
 T = TypeVar("T")
 

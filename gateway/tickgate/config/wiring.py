@@ -1,7 +1,7 @@
 """Checking each `from`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Any
@@ -53,22 +53,12 @@ class Wiring:
             if edge and (wire := self._wire((*path, "from", at), edge, policy, fields)):
                 if (wire.node, wire.port) in wires:
                     self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
-                wires[wire.node, wire.port] = wire
+                wires[wire.node, wire.port] = replace(wire, entry=at)
         self._upstream[str(path[1])] = [node for node, _ in wires]
         self._edges += len(wires)
         if self._edges > MAX_EDGES:
             self._problems.error(path, f"a graph has at most {MAX_EDGES:,} edges")
         return list(wires.values())
-
-    def refuse_absent_fields(self, path: KeyPath, wires: list[Wire], fields: list[str]) -> None:
-        """A misspelt name in a sink's `fields`, where all that it takes comes from sources with declared fields."""
-        sources = [self._sources.get(wire.node) for wire in wires]
-        declared = [source for source in sources if source and not source.driver.open_ended]
-        if fields and declared and len(declared) == len(wires) and all(self._sources.values()):
-            known = {name for source in declared for name in source.fields}
-            for field in fields:
-                if field not in known:
-                    self._problems.unknown(path, "field", field, known)
 
     def unread(self) -> list[str]:
         """The sources and nodes that nothing takes records from."""
@@ -111,9 +101,6 @@ class Wiring:
             self._problems.error(path, "`fields` names nothing; leave the key out to take every field")
         if source and selected:
             selected = [source.driver.field_name(field) for field in selected]
-        if source and edge.fields and not source.driver.open_ended:
-            for field in set(selected or ()) - source.fields.keys():
-                self._problems.unknown(path, "field", field, source.fields)
         policy = edge.policy or policy
         capacity = edge.capacity or (1 if policy == "latest" else DEFAULT_CAPACITY)
         return Wire(name, port or "out", policy, capacity, frozenset(selected) if selected else None)

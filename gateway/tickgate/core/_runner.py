@@ -228,7 +228,7 @@ class Runner:
         try:
             getattr(self.node, hook)()
         except Exception as error:
-            self._fail(error, hook)
+            self.fail(error, hook)
 
     def _retry(self, port: str, message: Message, error: Exception) -> None:
         for _ in range(self._retries):
@@ -238,9 +238,9 @@ class Runner:
                 return self.handler(port, message)
             except Exception as again:
                 error = again
-        return self._fail(error, "on_message", port=port, payload=message.payload)
+        return self.fail(error, "on_message", port=port, payload=message.payload)
 
-    def _fail(self, error: Exception, hook: str, **details: object) -> None:
+    def fail(self, error: Exception, hook: str, **details: object) -> None:
         self.errors += 1
         self.log_error(error, f'node "{self.node.name}": {hook}', self.errors)
         if "error" in self.routes:

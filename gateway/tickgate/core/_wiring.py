@@ -28,12 +28,18 @@ def wire(nodes: list[Node], edges: list[Edge]) -> list[Runner]:
 
 
 def _targets(runner: Runner) -> Iterator[Runner]:
-    return (edge.target._runner for _, fan in runner.routes.values() for edge in fan)
+    return (edge.target._runner for _, fan in runner.routes.values() for edge in fan if _orders(edge))
+
+
+def _orders(edge: Edge) -> bool:
+    """Commands often run against the flow, so an input named "ctl" says nothing of what is upstream."""
+    return edge.target_port.name != "ctl"
 
 
 def _upstream_first(runners: list[Runner]) -> list[Runner]:
-    unmet = {runner: len(runner.inputs) for runner in runners}
-    free = deque(runner for runner in runners if not runner.inputs)
+    fed_by = {runner: sum(map(_orders, runner.inputs)) for runner in runners}
+    unmet = dict(fed_by)
+    free = deque(runner for runner in runners if not unmet[runner])
     ordered = []
     while free:
         ordered.append(free.popleft())
@@ -42,7 +48,7 @@ def _upstream_first(runners: list[Runner]) -> list[Runner]:
             if not unmet[target]:
                 free.append(target)
     tangled = [runner for runner in runners if unmet[runner]]
-    tangled.sort(key=lambda runner: unmet[runner] == len(runner.inputs))  # A cycle begins where messages enter it.
+    tangled.sort(key=lambda runner: unmet[runner] == fed_by[runner])  # A cycle begins where messages enter it.
     return ordered + _reverse_postorder(tangled)
 
 

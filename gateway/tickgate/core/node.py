@@ -1,7 +1,8 @@
 """The node: what users subclass."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tickgate.core._runner import Runner
@@ -82,6 +83,14 @@ class Node:
                         other._report(error)
                 raise
         return result
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """Treat an exception in the block as one in a hook, and go on after the block."""
+        try:
+            yield
+        except Exception as error:
+            self._runner.fail(error, "a step of its work")
 
     def get_clock(self) -> Clock:
         return self._runner.clock

@@ -1,16 +1,53 @@
 """What a graph file's `[node.NAME]` table becomes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 from tickgate.core import Node
+from tickgate.nodes.commands import Command
+from tickgate.readings import Field
+
+
+@dataclass(frozen=True)
+class NodeContext:
+    name: str
+    gateway: str = ""
+    inputs: Sequence[str] = ()
+    """Each entry of `from`, such as "air" or "split.north"."""
+
+    isolated: bool = False
+    """Whether the run must reach no server."""
 
 
 class NodeOptions(ABC):
-    """A dataclass whose fields are the table's keys."""
+    """A dataclass whose fields are the table's keys. Making one opens nothing."""
+
+    input_per_entry: ClassVar[bool] = False
+    """Whether each entry of `from` goes to an input of its own name, and not all to "in"."""
+
+    makes_stream: ClassVar[bool] = False
+    """Whether its records carry its name as their stream."""
+
+    obeys: ClassVar[tuple[type[Command], ...]] = ()
+    """The commands that it takes on an input named "ctl"."""
 
     def outputs(self) -> list[str]:
         """`from = "NAME"` takes the output "out", and `from = "NAME.port"` any other."""
         return ["out"]
 
+    def commands(self) -> Mapping[str, Collection[Command]]:
+        """What it may send on an output named "ctl", by the name of each source or node that takes it."""
+        return {}
+
+    def fields_used(self) -> Mapping[tuple[str, ...], Collection[str]]:
+        """The fields that each key names, by the key's path in the table. `check` refuses one that cannot arrive."""
+        return {}
+
+    def fields_out(self, fields: Mapping[str, Field]) -> Mapping[str, Field] | None:
+        """The fields of what it makes of a stream with these fields, or None if that cannot be known."""
+        return fields
+
     @abstractmethod
-    def build(self, name: str) -> Node: ...
+    def build(self, context: NodeContext) -> Node: ...

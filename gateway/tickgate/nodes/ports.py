@@ -1,4 +1,4 @@
-"""The ports that a gateway's nodes have in common."""
+"""The ports that nodes have in common."""
 
 from tickgate.core import Port, PortDirection, PortSpec
 from tickgate.readings import Record
@@ -14,3 +14,6 @@ def records_out(name: str) -> Port:
 
 RECORDS_IN = records_in("in")
 RECORDS_OUT = records_out("out")
+ANY_IN = Port("in", PortDirection.INPUT)
+ANY_OUT = Port("out", PortDirection.OUTPUT)
+ERROR_OUT = Port("error", PortDirection.OUTPUT)

@@ -1,15 +1,19 @@
 """Nodes whose state outlives a run."""
 
+import json
+import math
 from abc import ABC, abstractmethod
 from enum import Enum, auto
 from typing import Any
 
 from tickgate.core import Node
+from tickgate.readings import Record
 
 
 class Saving(Enum):
     AT_STOP = auto()  # Saved by a clean stop and consumed by the next start; a crash loses it.
     ALONGSIDE = auto()  # Saved at every checkpoint too; after a crash it may repeat a value.
+    WHEN_OLD = auto()  # Durable while it holds something from before the last periodic checkpoint.
     DURABLE = auto()  # Saved in one transaction with its output, so that nothing counts twice.
 
 
@@ -27,3 +31,24 @@ class Stateful(Node, ABC):
     @abstractmethod
     def restore_state(self, state: Any) -> None:
         """Take what `save_state` gave in an earlier run, perhaps with other options. Runs after `on_start`."""
+
+    def held_since(self) -> float:
+        """For Saving.WHEN_OLD: the monotonic time at which the oldest of what it holds came."""
+        return -math.inf
+
+    def on_checkpoint(self, stored: bool) -> None:
+        """The state that it last gave is now on disk, or could not be put there."""
+
+
+class SavedInParts(Stateful, ABC):
+    """For a large state. `save_state` gives only the parts that changed since its last call, by name, with None for
+    one that is gone; `restore_state` gets them all."""
+
+
+def pack_payload(payload: Any) -> Any:
+    """As JSON values, if it is a record or made of them."""
+    return {"record": json.loads(payload.to_json())} if isinstance(payload, Record) else {"value": payload}
+
+
+def unpack_payload(packed: Any) -> Any:
+    return Record.from_dict(packed["record"]) if "record" in packed else packed["value"]

@@ -1,5 +1,6 @@
 """Combining records of one key, field by field, so that a partial frame erases nothing."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tickgate.readings.record import Record, new_id
@@ -31,6 +32,27 @@ class Summary:
                 self._stats[name].absorb(stats)
             else:
                 self._stats[name] = stats.copy() if given else stats
+
+    @classmethod
+    def of(cls, parts: Sequence["Summary"]) -> "Summary":
+        """The merge of one or more, which stay as they are."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls(parts[0].to_record())
+        for part in parts[1:]:
+            whole.records += part.records
+            whole._last = part._last
+            whole._time_uncertain |= part._time_uncertain
+            whole._kinds.update(part._kinds)
+            for name, stats in part._stats.items():
+                if name in whole._stats:
+                    whole._stats[name].absorb(stats)
+                else:
+                    whole._stats[name] = stats.copy()
+        return whole
+
+    def count(self, name: str) -> int:
+        return self._stats[name].count
 
     def to_record(self, extras: tuple[str, ...] = ()) -> Record:
         """A new record that spans the readings. `extras` may ask for "stddev" and "rms"."""

@@ -1,15 +1,14 @@
 """From a plan to nodes and edges."""
 
-from collections.abc import Iterable
 from functools import partial
 
 from tickgate.buses.machine import Machine
 from tickgate.buses.registry import Buses
-from tickgate.config.plan import GraphPlan, SinkPlan, SourcePlan, Wire
+from tickgate.config.plan import GraphPlan, NodePlan, SinkPlan, SourcePlan, Wire
 from tickgate.core import Node, Subgraph
 from tickgate.core.policies import Policy, block, coalesce, drop, latest
 from tickgate.kit import SerialStreamDriver, UsbStreamDriver
-from tickgate.nodes.stateful import Saving, Stateful
+from tickgate.nodes.options import NodeContext
 from tickgate.readings import Record, coalesce_records, replace_record
 from tickgate.sources.polled import PolledSource
 from tickgate.sources.source import Source, SourceSettings
@@ -17,6 +16,7 @@ from tickgate.sources.streaming import StreamingSource
 from tickgate.spool.backlog import Backlog
 from tickgate.spool.committer import Committer
 from tickgate.spool.disk import Disk
+from tickgate.state.graph_state import after_durable
 from tickgate.uplinks.courier import Courier
 from tickgate.uplinks.sink import AFTER_STATE, Sink, SinkSettings
 
@@ -26,6 +26,7 @@ _POLICIES: dict[str, Policy] = {
     "latest": latest(replace_record),
     "coalesce": coalesce(coalesce_records),
 }
+_CONTROL_CAPACITY = 16
 _UNSPOOLED_BYTES = 1_000_000  # A sink with no spool still stores what a checkpoint makes it.
 
 
@@ -34,22 +35,25 @@ class Assembly:
         self._plan, self._machine = plan, machine
         self.buses = Buses(machine)
         self.sources = [self._source(source) for source in plan.sources]
-        self.nodes: list[Node] = [node.options.build(node.name) for node in plan.nodes]
+        self.nodes: list[Node] = [self._node(node) for node in plan.nodes]
         self.sinks = [self._sink(sink, disk, committer) for sink in plan.sinks]
-        self.durable = self._downstream_of(
-            node.name
-            for node in self.nodes
-            if isinstance(node, Stateful) and node.saving(plan.gateway.checkpoint_every) is Saving.DURABLE
-        )
-        """The names of the durable nodes, and of the nodes that their output passes through."""
-
         self.graph = Subgraph.from_nodes(plan.gateway.name, [*self.sources, *self.nodes, *self.sinks])
         for node in plan.nodes:
             for wire in node.wires:
-                self._connect(wire, node.name, "in")
+                self._connect(wire, node.name, wire.label if node.options.input_per_entry else "in")
+        links = [(edge.source, edge.target) for edge in self.graph.edges]
+        durable = {node.name for node in after_durable(self.nodes, links, plan.gateway.checkpoint_every)}
         for sink in plan.sinks:
             for wire in sink.wires:
-                self._connect(wire, sink.name, AFTER_STATE if wire.node in self.durable else "in")
+                self._connect(wire, sink.name, AFTER_STATE if wire.node in durable else "in")
+        for node in plan.nodes:
+            for target in node.options.commands():
+                if target in self.graph.nodes:  # It may be disabled.
+                    self.graph.connect((node.name, "ctl"), (target, "ctl"), _CONTROL_CAPACITY, drop())
+
+    def _node(self, plan: NodePlan) -> Node:
+        inputs = [wire.label for wire in plan.wires]
+        return plan.options.build(NodeContext(plan.name, self._plan.gateway.name, inputs, self._machine.is_isolated))
 
     def _source(self, plan: SourcePlan) -> Source:
         machine, driver = self._machine, plan.driver
@@ -76,16 +80,3 @@ class Assembly:
         select = partial(Record.select, names=wire.fields) if wire.fields else None
         policy = _POLICIES[wire.policy]
         self.graph.connect((wire.node, wire.port), (target, port), wire.capacity, policy, patient=True, select=select)
-
-    def _downstream_of(self, names: Iterable[str]) -> set[str]:
-        readers: dict[str, list[str]] = {}
-        for node in self._plan.nodes:
-            for wire in node.wires:
-                readers.setdefault(wire.node, []).append(node.name)
-        ahead = list(names)
-        reached = set(ahead)
-        while ahead:
-            new = set(readers.get(ahead.pop(), ())) - reached
-            reached |= new
-            ahead += new
-        return reached

@@ -14,6 +14,7 @@ from tickgate.service.checkpoints import Checkpoints
 from tickgate.service.stepper import Stepper
 from tickgate.spool.committer import Committer
 from tickgate.spool.disk import Disk
+from tickgate.state.graph_state import GraphState
 
 STORE_FILE = "state.sqlite"
 
@@ -28,7 +29,9 @@ class Gateway:
         self.disk = Disk(state_folder and state_folder / STORE_FILE, machine.worker("the disk"), machine.clock)
         self._committer = Committer(self.disk, plan.gateway.commit_every)
         self.parts = Assembly(plan, machine, self.disk, self._committer)
-        self._checkpoints = Checkpoints(self.parts, self.disk, self._committer, plan.gateway.checkpoint_every)
+        every_s = plan.gateway.checkpoint_every
+        state = GraphState(self.parts.nodes, self.parts.graph.edges, every_s)
+        self._checkpoints = Checkpoints(state, self.parts.sinks, self.disk, self._committer, every_s)
         self.scheduler = Scheduler(SchedulerConfig(shutdown_timeout_s=None), machine.clock)
         self.scheduler.register(self.parts.graph)
 
@@ -38,7 +41,7 @@ class Gateway:
         self._resume_backlogs()
         stepper = Stepper(self.scheduler)
         stepper.start()
-        self._checkpoints.restore(saved)
+        self._checkpoints.state.restore(saved)
         reading = _start(source.run() for source in self.parts.sources)
         carrying = _start(sink.courier.run() for sink in self.parts.sinks)
         storing = _start([self._committer.run(), self._checkpoints.run()])

@@ -27,7 +27,7 @@ class SimulatedMachine(Machine):
         self.marks_records_simulated = True
         loop = asyncio.get_running_loop()
         if isinstance(loop, VirtualLoop):
-            self.clock = loop.clock
+            self.clock, self.is_isolated = loop.clock, True
         self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
         self._i2c = SimulatedI2C()

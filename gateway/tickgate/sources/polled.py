@@ -24,8 +24,9 @@ class PolledSource(Source):
         self._due = asyncio.Event()
 
     def _handle_tick(self) -> None:
-        self.counts.skipped_polls += self._due.is_set()
-        self._due.set()
+        if not self.is_paused:
+            self.counts.skipped_polls += self._due.is_set()
+            self._due.set()
 
     async def _read_until_failure(self) -> NoReturn:
         try:

@@ -3,11 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from tickgate.core import Clock, Message, MessageType, Node, OutboxFull
 from tickgate.kit import BadFrame, DeviceError, Field, Values
+from tickgate.nodes.commands import CONTROL_IN, Command, Every, Flush, Pause, parse_command
 from tickgate.nodes.ports import RECORDS_OUT
 from tickgate.observability.health import Health, LogBudget
 from tickgate.observability.logging import get_logger
@@ -44,12 +45,14 @@ class SourceCounts:
     bad_frames: int = 0
     omitted_fields: int = 0
     skipped_polls: int = 0
+    ignored_while_paused: int = 0
 
 
 class Source(Node, ABC):
     def __init__(self, settings: SourceSettings, clock: Clock) -> None:
-        super().__init__(settings.name, outputs=[RECORDS_OUT], tick_period_s=settings.every_s or math.inf)
+        super().__init__(settings.name, [CONTROL_IN], [RECORDS_OUT], tick_period_s=settings.every_s or math.inf)
         self.settings = settings
+        self.is_paused = False
         self.counts = SourceCounts()
         self.health = Health("source", settings.name, clock)
         self.screen = FieldScreen(settings.fields, self._note_omitted)
@@ -57,6 +60,19 @@ class Source(Node, ABC):
         self._last_time_ns = 0
         self._warned: set[str] = set()
         self._log_budget = LogBudget(clock)
+
+    def _handle_message(self, port: str, msg: Message) -> None:
+        self.obey(parse_command(msg.payload))
+
+    def obey(self, command: Command) -> None:
+        """A paused source keeps its device open, and its port drained."""
+        if isinstance(command, Flush):
+            raise ValueError(f'source "{self.name}" cannot flush')
+        if not isinstance(command, Every):
+            self.is_paused = isinstance(command, Pause)
+        elif command.seconds != self.settings.every_s:
+            self.settings = replace(self.settings, every_s=command.seconds)
+            self.set_tick_period(command.seconds)
 
     async def run(self) -> NoReturn:
         """Read the device until cancelled."""
@@ -78,6 +94,10 @@ class Source(Node, ABC):
     async def _wait_to_retry(self, error: Exception, failures: int) -> None: ...
 
     def _make_record(self, values: Values, now_ns: int) -> Record | None:
+        if self.is_paused:
+            self.counts.ignored_while_paused += 1
+            self.health.up()
+            return None
         cleaned = self.screen.clean(values)
         if not cleaned:
             return None

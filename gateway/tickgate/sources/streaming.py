@@ -55,7 +55,7 @@ class StreamingSource(Source):
                 values = self._decode(frame)
                 record = self._make_record(values, now_ns) if values else None
             except Exception as error:
-                self._note_bad(error)
+                self._note_bad(error, framed=error is not frame)
                 continue
             if record is not None:
                 self._bad_run = 0
@@ -95,13 +95,13 @@ class StreamingSource(Source):
             self._overflow.add(record)
             self.counts.coalesced += 1
 
-    def _note_bad(self, error: Exception) -> None:
+    def _note_bad(self, error: Exception, framed: bool) -> None:
         self.counts.bad_frames += 1
         self._bad_run += 1
         reason = self._describe(error)
         if self._bad_run == 1:
             self._bad_since = self._heard_at
-            if self.counts.readings:  # Before the first, it is likely to be boot noise.
+            if self.counts.readings or not framed:  # A bad frame before the first reading is boot noise.
                 self._warn_once("source.bad_frame", "skipping bad frames", first_cause=reason)
         elif self._bad_run >= _BAD_RUN_FRAMES and self._heard_at - self._bad_since >= _BAD_RUN_S:
             self._bad_since = math.inf

@@ -67,7 +67,8 @@ class Committer:
             backlogs, states = snapshot()
             packed = [(backlog, backlog.pack()) for backlog in backlogs]
             try:
-                await self._disk.transact(write)
+                if packed or states:
+                    await self._disk.transact(write)
                 stored = True
             except DiskFault:
                 stored = False

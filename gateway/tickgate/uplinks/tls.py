@@ -4,7 +4,7 @@ import ssl
 from pathlib import Path
 
 from tickgate.kit.options import OptionError
-from tickgate.uplinks.secrets import CredentialError, find_credential
+from tickgate.kit.secrets import CredentialError, find_credential
 
 # OpenSSL's X509_V_ERR codes.
 _NOT_YET_VALID = 9

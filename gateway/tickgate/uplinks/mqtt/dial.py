@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from tickgate.kit.blocking import Worker
+from tickgate.kit.secrets import CredentialError, read_secret
 from tickgate.uplinks.mqtt.options import Address, BrokerOptions
-from tickgate.uplinks.secrets import CredentialError, read_secret
 from tickgate.uplinks.tls import client_context, explain_certificate_error
 
 _LOOKUP_TIMEOUT_S = 6.0  # The resolver gives a dead name server 5 s before it asks the next.

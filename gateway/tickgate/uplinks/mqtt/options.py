@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from tickgate.kit.options import Duration, OptionError, Size, option
-from tickgate.uplinks.secrets import check_secret_options
+from tickgate.kit.secrets import check_secret_options
 from tickgate.uplinks.tls import check_tls_options
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}

@@ -1,0 +1,155 @@
+"""The timing of tumbling and sliding windows, whatever they collect.
+
+Time is cut into panes of `every`, aligned to the clock. A window is the last few panes of a key; a tumbling window
+has just one.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from tickgate.core import Port
+from tickgate.nodes.commands import CONTROL_IN, Command, Flush
+from tickgate.nodes.flow import MAX_KEYS, FlowNode
+from tickgate.nodes.stateful import Saving, Stateful
+from tickgate.readings.record import MICROSECOND_NS
+
+MAX_PANES = 1440
+
+_GRACE_S = 0.02  # For each node upstream, so that their windows close first.
+_LATE_IDLE_S = 1.0  # A pane that opens after its end is part of a backlog, and closes when that pauses.
+
+Pane = TypeVar("Pane")
+
+
+@dataclass(slots=True)
+class _Track(Generic[Pane]):
+    end_ns: int = 0  # Of the open pane, which may have nothing in it.
+    closes_at: float = 0.0  # Monotonic, so that a step of the wall clock cannot keep it open.
+    late: bool = False
+    panes: deque[tuple[int, Pane]] = field(default_factory=deque)  # Each with its end.
+
+
+def count_panes(every_s: float, length_s: float | None) -> int:
+    if not every_s >= 1e-6:
+        raise ValueError("a window's interval is above zero")
+    panes = round((length_s or every_s) / every_s)
+    if not 1 <= panes <= MAX_PANES or not math.isclose(panes * every_s, length_s or every_s):
+        raise ValueError(f"a window's length is its `every` times a whole number from 1 to {MAX_PANES}")
+    return panes
+
+
+class PanedWindow(FlowNode, Stateful, ABC, Generic[Pane]):
+    def __init__(
+        self, name: str, inputs: Iterable[Port], outputs: Iterable[Port], every_s: float, length_s: float | None
+    ) -> None:
+        super().__init__(name, [*inputs, CONTROL_IN], outputs)
+        panes = count_panes(every_s, length_s)
+        self._every_s = every_s
+        self._every_ns = round(every_s * 1e6) * MICROSECOND_NS
+        self._length_ns = panes * self._every_ns
+        self._tracks: dict[str, _Track[Pane]] = {}
+        self._flush_owed = False
+
+    @abstractmethod
+    def _collect(self, pane: Pane | None, item: Any) -> Pane: ...
+
+    @abstractmethod
+    def _conclude(self, panes: list[Pane], start_ns: int, end_ns: int | None) -> None:
+        """Emit the window's result. It has no end if it is cut short."""
+
+    @abstractmethod
+    def _pack(self, pane: Pane) -> list[Any]:
+        """Items that would make the pane again, as JSON values."""
+
+    @abstractmethod
+    def _restore(self, key: str, at_ns: int, packed: Any) -> None:
+        """`_add` one of those items."""
+
+    def _add(self, key: str, at_ns: int, item: Any, *, quietly: bool = False) -> None:
+        track = self._tracks.get(key)
+        if track is None or not track.end_ns - 2 * self._every_ns <= at_ns < track.end_ns:
+            track = self._move(key, at_ns, quietly)
+        elif track.late:
+            track.closes_at = self.get_clock().monotonic() + min(self._every_s, _LATE_IDLE_S)
+        panes = track.panes
+        if panes and panes[-1][0] == track.end_ns:
+            self._collect(panes[-1][1], item)
+        else:
+            panes.append((track.end_ns, self._collect(None, item)))
+
+    def _move(self, key: str, at_ns: int, quietly: bool) -> _Track[Pane]:
+        """However far the time has jumped, that closes one window."""
+        end_ns = at_ns - at_ns % self._every_ns + self._every_ns
+        track = self._tracks.get(key)
+        if track is None:
+            if len(self._tracks) >= MAX_KEYS:
+                self._emit(self._tracks.pop(next(iter(self._tracks))), cut_short=True)
+            track = self._tracks[key] = _Track()
+        elif not (quietly and self._length_ns > self._every_ns):
+            self._emit(track)
+        track.panes = deque(pane for pane in track.panes if end_ns - self._length_ns < pane[0] < end_ns)
+        clock = self.get_clock()
+        left_s = (end_ns - clock.time_ns()) / 1e9
+        track.end_ns, track.late = end_ns, left_s < -_LATE_IDLE_S
+        wait_s = min(self._every_s, _LATE_IDLE_S if track.late else max(0.0, left_s))
+        track.closes_at = clock.monotonic() + wait_s + _GRACE_S * self.get_depth()
+        self.request_tick(track.closes_at)
+        return track
+
+    def _handle_tick(self) -> None:
+        if self._flush_owed:
+            self._close_all(cut_short=True)
+        now = self.get_clock().monotonic()
+        for key, track in [item for item in self._tracks.items() if item[1].closes_at <= now + _GRACE_S / 4]:
+            self._emit(track)
+            while track.panes and track.panes[0][0] <= track.end_ns + self._every_ns - self._length_ns:
+                track.panes.popleft()
+            track.end_ns += self._every_ns
+            track.closes_at += self._every_s * (1 + max(0, (now - track.closes_at) // self._every_s))
+            if not track.panes:
+                del self._tracks[key]
+        self.request_tick(min((track.closes_at for track in self._tracks.values()), default=math.inf))
+
+    def obey(self, command: Command) -> None:
+        if not isinstance(command, Flush):
+            super().obey(command)
+        elif self.has_outbox():  # A result for every key might not fit behind it.
+            self._flush_owed = True
+            self.request_tick()
+        else:
+            self._close_all(cut_short=True)
+
+    def on_stop(self) -> None:
+        if not self.will_be_restored:
+            self._close_all(cut_short=False)
+
+    def _close_all(self, cut_short: bool) -> None:
+        tracks, self._tracks, self._flush_owed = self._tracks, {}, False
+        for track in tracks.values():
+            self._emit(track, cut_short)
+
+    def _emit(self, track: _Track[Pane], cut_short: bool = False) -> None:
+        if panes := [pane for _, pane in track.panes]:
+            with self.reporting_errors():  # One key's failure must not cost the others theirs.
+                self._conclude(panes, track.end_ns - self._length_ns, None if cut_short else track.end_ns)
+
+    def saving(self, checkpoint_every_s: float) -> Saving:
+        return Saving.DURABLE if self._length_ns / 1e9 > checkpoint_every_s else Saving.AT_STOP
+
+    def save_state(self) -> Any:
+        return {
+            key: {"end": track.end_ns, "panes": [[end_ns, self._pack(pane)] for end_ns, pane in track.panes]}
+            for key, track in self._tracks.items()
+        } or None
+
+    def restore_state(self, state: Any) -> None:
+        for key, saved in state.items():
+            for end_ns, items in saved["panes"]:
+                for packed in items:
+                    self._restore(key, end_ns - 1, packed)
+            if self._length_ns > self._every_ns and key in self._tracks and saved["end"] > self._tracks[key].end_ns:
+                self._move(key, saved["end"] - 1, quietly=True)  # The windows before that one went out already.

@@ -1,0 +1,78 @@
+"""What the built-in nodes share: books that account for every message, and the routing of CONTROL."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from tickgate.core import Message, MessageType, Node, Port
+from tickgate.nodes.commands import Command, parse_command
+from tickgate.readings import Record
+
+MAX_KEYS = 8192  # That one node keeps state for.
+
+
+@dataclass
+class Books:
+    """received + created = sent + merged + replaced + filtered + dropped + what the node holds."""
+
+    received: int = 0
+    created: int = 0  # A window's result, an alarm's event, a copy for a second output, or what a restart restored.
+    sent: int = 0
+    merged: int = 0
+    replaced: int = 0
+    filtered: int = 0
+    dropped: int = 0
+
+
+class FlowNode(Node, ABC):
+    """`_handle_data` must put each message in one column of the books, or hold it. If it raises, it must have done
+    neither: the message is then counted as dropped."""
+
+    def __init__(self, name: str, inputs: Iterable[Port], outputs: Iterable[Port]) -> None:
+        super().__init__(name, inputs, outputs, tick_period_s=inf)
+        self.books = Books()
+
+    def held(self) -> int:
+        """How many messages the node has yet to send."""
+        return 0
+
+    def is_balanced(self) -> bool:
+        books = self.books
+        gone = books.sent + books.merged + books.replaced + books.filtered + books.dropped
+        return books.received + books.created == gone + self.held()
+
+    def obey(self, command: Command) -> None:
+        raise ValueError(f'node "{self.name}" cannot "{command}"')
+
+    @abstractmethod
+    def _handle_data(self, port: str, msg: Message) -> None: ...
+
+    def _handle_message(self, port: str, msg: Message) -> None:
+        if msg.type is MessageType.CONTROL:
+            self.obey(parse_command(msg.payload))
+            return
+        self.books.received += 1
+        try:
+            if msg.type is MessageType.DATA:
+                self._handle_data(port, msg)
+            else:
+                self._handle_error(port, msg)
+        except Exception:
+            self.books.dropped += 1
+            raise
+
+    def _handle_error(self, port: str, msg: Message) -> None:
+        """An ERROR message passes through to the first output."""
+        self._send(msg, self.outputs[0].name)
+
+    def _send(self, msg: Message, port: str = "out") -> None:
+        """Pass on a message that was received, or one that stands in for it."""
+        self.emit(port, msg)
+        self.books.sent += 1
+
+    def _create(self, payload: Any, port: str = "out") -> None:
+        """Send what no one received message stands behind. An event overtakes."""
+        self._send(Message(MessageType.DATA, payload, urgent=isinstance(payload, Record) and payload.is_event), port)
+        self.books.created += 1

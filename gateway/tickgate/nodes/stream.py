@@ -1,0 +1,24 @@
+"""Making a node's records its own."""
+
+from dataclasses import replace
+from typing import Any
+
+from tickgate.nodes.flow import MAX_KEYS
+from tickgate.readings import Record, new_id
+from tickgate.readings.record import MICROSECOND_NS
+
+
+class Stream:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._last_time_ns: dict[tuple[str, str], int] = {}
+
+    def stamp(self, record: Record, **changes: Any) -> Record:
+        """A changed copy with a new id, this stream's name, and a time after that of the source's last one here."""
+        origin = record.gateway, record.source
+        time_ns = max(changes.pop("time_ns", record.time_ns), self._last_time_ns.pop(origin, -1) + MICROSECOND_NS)
+        time_ns -= time_ns % MICROSECOND_NS
+        self._last_time_ns[origin] = time_ns
+        if len(self._last_time_ns) > MAX_KEYS:
+            del self._last_time_ns[next(iter(self._last_time_ns))]
+        return replace(record, id=new_id(), stream=self._name, time_ns=time_ns, **changes)

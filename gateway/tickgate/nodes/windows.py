@@ -1,0 +1,124 @@
+"""Windows that merge records, per series, in memory that does not grow with the rate."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tickgate.core import Message, Node
+from tickgate.kit import Duration, OptionError, option
+from tickgate.nodes._counted import CountedWindow
+from tickgate.nodes._panes import PanedWindow, count_panes
+from tickgate.nodes.commands import Flush
+from tickgate.nodes.options import NodeContext, NodeOptions
+from tickgate.nodes.ports import RECORDS_IN, RECORDS_OUT
+from tickgate.nodes.stream import Stream
+from tickgate.readings import Record, Summary
+
+Extra = Literal["stddev", "rms"]
+
+
+class Window(PanedWindow[Summary]):
+    """Tumbling; or, with a `length_s` of several `every_s`, sliding. Events pass straight through."""
+
+    def __init__(
+        self, name: str, every_s: float, length_s: float | None = None, *, stats: Sequence[Extra] = ()
+    ) -> None:
+        super().__init__(name, [RECORDS_IN], [RECORDS_OUT], every_s, length_s)
+        self._extras = tuple(stats)
+        self._stream = Stream(name)
+
+    def _handle_data(self, port: str, msg: Message) -> None:
+        record: Record = msg.payload
+        if record.is_event:
+            self._send(msg)
+        else:  # A merged record's time is its end, which belongs to the span before it.
+            self._add(record.route_key(), record.time_ns - (record.start_ns is not None), record)
+            self.books.merged += 1
+
+    def _collect(self, pane: Summary | None, item: Record) -> Summary:
+        if pane is None:
+            return Summary(item)
+        pane.add(item)
+        return pane
+
+    def _conclude(self, panes: list[Summary], start_ns: int, end_ns: int | None) -> None:
+        record = Summary.of(panes).to_record(self._extras)
+        self._create(self._stream.stamp(record, start_ns=start_ns, time_ns=end_ns or record.time_ns))
+
+    def _pack(self, pane: Summary) -> list[Any]:
+        return [json.loads(pane.to_record(self._extras).to_json())]
+
+    def _restore(self, key: str, at_ns: int, packed: Any) -> None:
+        self._add(key, at_ns, Record.from_dict(packed), quietly=True)
+
+
+class CountWindow(CountedWindow[dict[str, Summary]]):
+    """Emits each series when it has `count` readings. Events pass straight through."""
+
+    def __init__(self, name: str, count: int, *, stats: Sequence[Extra] = ()) -> None:
+        super().__init__(name, [RECORDS_IN], [RECORDS_OUT], count)
+        self._extras = tuple(stats)
+        self._stream = Stream(name)
+
+    def _handle_data(self, port: str, msg: Message) -> None:
+        record: Record = msg.payload
+        if record.is_event:
+            self._send(msg)
+        else:
+            self._add(record.route_key(), record)
+            self.books.merged += 1
+
+    def _add(self, key: str, record: Record) -> None:
+        series = self._open(key, dict)
+        for name, value in record.values.items():
+            reading = replace(record, values={name: value})
+            if name in series:
+                series[name].add(reading)
+            else:
+                series[name] = Summary(reading)
+        full = {name: series.pop(name) for name in record.values if series[name].count(name) >= self._count}
+        if not series:
+            self._forget(key)
+        if full:
+            self._conclude(full)
+
+    def _conclude(self, held: dict[str, Summary]) -> None:
+        parts = [summary.to_record() for summary in held.values()]
+        whole = Summary.of(list(held.values())).to_record(self._extras)
+        start_ns = min(part.start_ns or 0 for part in parts)
+        self._create(self._stream.stamp(whole, start_ns=start_ns, time_ns=max(part.time_ns for part in parts)))
+
+    def _pack(self, held: dict[str, Summary]) -> list[Any]:
+        return [json.loads(summary.to_record(self._extras).to_json()) for summary in held.values()]
+
+    def _restore(self, key: str, packed: Any) -> None:
+        self._add(key, Record.from_dict(packed))
+
+
+@dataclass
+class WindowOptions(NodeOptions):
+    """Merges each series over a span of time, or a number of readings."""
+
+    every: Duration | None = option(None, help="How often it emits, aligned to the clock.", min=0.01, max=31 * 86400)
+    length: Duration | None = option(None, help="How far back it looks, if further than `every`.", max=366 * 86400)
+    count: int | None = option(None, help="Emit after so many readings, in place of `every`.", min=1, max=10**9)
+    stats: list[Extra] = option([], help='Further statistics: "stddev", "rms".')
+
+    makes_stream = True
+    obeys = (Flush,)
+
+    def __post_init__(self) -> None:
+        if (self.every is None) == (self.count is None):
+            raise OptionError("count" if self.count else "every", 'set either every = "1m" or count = 100')
+        if self.every is None and self.length is not None:
+            raise OptionError("length", "a sliding window needs `every`, not `count`")
+        try:
+            count_panes(self.every or 1.0, self.length)
+        except ValueError as error:
+            raise OptionError("length", str(error)) from None
+
+    def build(self, context: NodeContext) -> Node:
+        if self.every is not None:
+            return Window(context.name, self.every, self.length, stats=self.stats)
+        return CountWindow(context.name, self.count or 1, stats=self.stats)
