@@ -8,8 +8,18 @@ from typing import Any
 DRIVER_GROUP = "tickgate.drivers"
 
 NODE_TYPES = {
+    "alarm": "tickgate.nodes.alarm:AlarmOptions",
+    "breaker": "tickgate.nodes.breaker:BreakerOptions",
     "control": "tickgate.nodes.control:ControlOptions",
+    "deadband": "tickgate.nodes.deadband:DeadbandOptions",
+    "derive": "tickgate.nodes.derive:DeriveOptions",
     "exactly_once": "tickgate.nodes.exactly_once:ExactlyOnceOptions",
+    "filter": "tickgate.nodes.filter:FilterOptions",
+    "merge": "tickgate.nodes.merges:MergeOptions",
+    "python": "tickgate.nodes.python:PythonOptions",
+    "rate": "tickgate.nodes.rate:RateOptions",
+    "router": "tickgate.nodes.router_options:RouterOptions",
+    "throttle": "tickgate.nodes.throttle:ThrottleOptions",
     "window": "tickgate.nodes.windows:WindowOptions",
 }
 

@@ -1,0 +1,87 @@
+"""What the transforms remember of a series, and the time between its readings whatever the wall clock does."""
+
+from collections import OrderedDict
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self, TypeVar
+
+from tickgate.core import Clock
+from tickgate.nodes.flow import MAX_KEYS
+from tickgate.readings import Record, Value
+
+_STEP_S = 0.05  # The wall clock has stepped if it gains or loses this much on the monotonic one.
+
+State = TypeVar("State")
+
+
+class Moment(NamedTuple):
+    """When a record was read."""
+
+    time_ns: int
+    uncertain: bool
+    monotonic_s: float | None = None  # None for one from an earlier run.
+    offset_s: float = 0.0
+
+    @classmethod
+    def of(cls, record: Record, clock: Clock) -> Self:
+        now_s, now_ns = clock.monotonic(), clock.time_ns()
+        waited_s = max(0, now_ns - record.time_ns) / 1e9
+        return cls(record.time_ns, record.time_uncertain, now_s - waited_s, now_ns / 1e9 - now_s)
+
+    def since(self, earlier: "Moment") -> float | None:
+        """In seconds, or None if that cannot be known."""
+        stamped_s = (self.time_ns - earlier.time_ns) / 1e9
+        if self.monotonic_s is None or earlier.monotonic_s is None:
+            return None if self.uncertain or earlier.uncertain or stamped_s < 0 else stamped_s
+        steady_s = round(self.monotonic_s - earlier.monotonic_s, 6)
+        if abs(self.offset_s - earlier.offset_s) > _STEP_S:
+            return steady_s if steady_s >= 0 else None
+        return max(stamped_s, steady_s, 0.0)  # After a step back, stamps only creep until the clock catches up.
+
+    def pack(self) -> list[Any]:
+        """The arguments that make it again in a later run."""
+        return [self.time_ns, self.uncertain]
+
+
+class SeriesTable(OrderedDict[tuple[str, str], State]):
+    """By route key and field. When full, it forgets the series longest unused."""
+
+    def keep(self, series: tuple[str, str], state: State) -> None:
+        self[series] = state
+        self.move_to_end(series)
+        if len(self) > MAX_KEYS:
+            self.popitem(last=False)
+
+
+class RecentValues:
+    """Completes a partial frame from the frames before it."""
+
+    def __init__(self, fields: Collection[str], max_age_s: float) -> None:
+        self._fields, self._max_age_s = fields, max_age_s
+        self._seen: SeriesTable[tuple[Value, Moment]] = SeriesTable()
+
+    def complete(self, record: Record, clock: Clock) -> dict[str, Value]:
+        key, now = record.route_key(), Moment.of(record, clock)
+        values = {}
+        for name in self._fields:
+            if name in record.values:
+                values[name] = record.values[name]
+                self._seen.keep((key, name), (values[name], now))
+            elif seen := self._seen.get((key, name)):
+                age_s = now.since(seen[1])
+                if age_s is not None and age_s <= self._max_age_s:
+                    values[name] = seen[0]
+        return values
+
+
+def as_number(value: Value | None) -> float | None:
+    return None if isinstance(value, str | bool) else value
+
+
+def with_values(record: Record, kept: Collection[str], made: dict[str, Value], kinds: dict[str, str]) -> dict[str, Any]:
+    """The changes that leave a record with these of its own fields, and new ones. A new field has no statistics."""
+    own = {name: value for name, value in record.values.items() if name in kept and name not in made}
+    return {
+        "values": own | made,
+        "kinds": {name: kind for name, kind in record.kinds.items() if name in own} | kinds,
+        "stats": {name: terms for name, terms in (record.stats or {}).items() if name in own} or None,
+    }

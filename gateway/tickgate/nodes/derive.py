@@ -1,0 +1,144 @@
+"""New fields from expressions."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from tickgate.core import Message, Node
+from tickgate.kit import Duration, OptionError, option
+from tickgate.nodes._series import RecentValues, as_number, with_values
+from tickgate.nodes.expressions import Expression, ExpressionError
+from tickgate.nodes.flow import FlowNode
+from tickgate.nodes.options import NodeContext, NodeOptions
+from tickgate.nodes.ports import RECORDS_IN, RECORDS_OUT
+from tickgate.nodes.stream import Stream
+from tickgate.readings import Field, Record, Value
+from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS
+
+
+@dataclass
+class Formula:
+    expression: str = option(help='How to work it out, as in expression = "temperature - 0.4".')
+    unit: str | None = option(None, help="Its unit; by default that of the field it replaces.")
+    kind: Literal["gauge", "counter", "angle", "state"] | None = option(None, help="How its readings merge.")
+
+    def __post_init__(self) -> None:
+        try:
+            self.evaluate = Expression(self.expression)
+        except ExpressionError as error:
+            raise OptionError("expression", str(error)) from None
+
+
+class Derive(FlowNode):
+    """Works out `fields` in order, so that one may use those before it. Events pass straight through.
+
+    `failed` counts, by field, the results left out; `incomplete` those that lacked a recent input.
+    """
+
+    def __init__(
+        self, name: str, fields: Mapping[str, str | Formula], *, keep: bool = True, max_age_s: float = 30.0
+    ) -> None:
+        super().__init__(name, [RECORDS_IN], [RECORDS_OUT])
+        _check_names(fields)
+        self.failed: Counter[str] = Counter()
+        self.incomplete: Counter[str] = Counter()
+        self._formulas = {field: Formula(each) if isinstance(each, str) else each for field, each in fields.items()}
+        self._keep = keep
+        self._recent = RecentValues({n for each in self._formulas.values() for n in each.evaluate.fields}, max_age_s)
+        self._types: dict[str, type] = {}
+        self._stream = Stream(name)
+
+    def _handle_data(self, port: str, msg: Message) -> None:
+        record: Record = msg.payload
+        if record.is_event:
+            self._send(msg)
+            return
+        made = self._work_out(record)
+        # A field whose calibration failed must not go on uncalibrated.
+        kept = record.values.keys() - self._formulas.keys() if self._keep else set()
+        if made or kept:
+            kinds = {name: kind for name in made if (kind := self._kind(name, made[name], record)) != "gauge"}
+            self._send(msg.with_payload(self._stream.stamp(record, **with_values(record, kept, made, kinds))))
+        else:
+            self.books.filtered += 1
+
+    def _work_out(self, record: Record) -> dict[str, Value]:
+        known = self._recent.complete(record, self.get_clock())
+        fresh = set(record.values)
+        made = {}
+        for name, formula in self._formulas.items():
+            inputs = formula.evaluate.fields
+            is_due = not inputs or not inputs.isdisjoint(fresh)
+            if is_due:
+                fresh.add(name)
+            if not inputs <= known.keys():
+                known.pop(name, None)
+                self.incomplete[name] += is_due
+                continue
+            try:
+                known[name] = self._evaluate(name, formula, known)
+            except ExpressionError as error:
+                known.pop(name, None)
+                if is_due:
+                    self.failed[name] += 1
+                    with self.reporting_errors():
+                        raise ExpressionError(f'"{name}" is left out: {error}') from None
+            if is_due and name in known:
+                made[name] = known[name]
+        return made
+
+    def _evaluate(self, name: str, formula: Formula, known: Mapping[str, Value]) -> Value:
+        value = formula.evaluate(known)
+        if formula.kind not in (None, "state"):
+            if isinstance(value, str):
+                raise ExpressionError(f"a {formula.kind} is a number, not text")
+            return float(value)
+        if self._types.setdefault(name, type(value)) is not type(value):
+            raise ExpressionError("its type is not that of its first value")
+        return value
+
+    def _kind(self, name: str, value: Value, record: Record) -> str:
+        return self._formulas[name].kind or ("state" if as_number(value) is None else record.kinds.get(name, "gauge"))
+
+
+def _check_names(names: Collection[str]) -> None:
+    if not 1 <= len(names) <= MAX_FIELDS:
+        raise OptionError("fields", f"name 1 to {MAX_FIELDS} fields")
+    for name in names:
+        if not name.isidentifier() or len(name) > MAX_NAME_CHARS:
+            raise OptionError("fields", f'"{name[:80]}": a name has up to {MAX_NAME_CHARS} letters, digits and _')
+
+
+@dataclass
+class DeriveOptions(NodeOptions):
+    """Adds or replaces fields, by expressions."""
+
+    fields: dict[str, Formula] = option(help='The results, as in fields.watts = { expression = "volts * amps" }.')
+    keep: bool = option(True, help="Whether the other fields go on too.")
+    max_age: Duration = option(30.0, help="How old an input from an earlier frame may be.", min=0, max=366 * 86400)
+
+    makes_stream = True
+
+    def __post_init__(self) -> None:
+        _check_names(self.fields)
+
+    def fields_used(self) -> Mapping[tuple[str, ...], Collection[str]]:
+        names = list(self.fields)
+        return {
+            ("fields", name, "expression"): formula.evaluate.fields.difference(names[:at])
+            for at, (name, formula) in enumerate(self.fields.items())
+            if formula  # One with an error of its own is None.
+        }
+
+    def fields_out(self, fields: Mapping[str, Field]) -> Mapping[str, Field] | None:
+        if not all(self.fields.values()):
+            return None
+        out = dict(fields) if self.keep else {}
+        for name, formula in self.fields.items():
+            old = fields.get(name, Field("state" if formula.evaluate.gives_state else "gauge"))
+            out[name] = Field(formula.kind or old.kind, old.unit if formula.unit is None else formula.unit)
+        return out
+
+    def build(self, context: NodeContext) -> Node:
+        return Derive(context.name, self.fields, keep=self.keep, max_age_s=self.max_age)

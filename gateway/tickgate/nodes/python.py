@@ -1,0 +1,123 @@
+"""A user's own node, named in a graph file."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tickgate.core import Message, Node
+from tickgate.core.policies import PutResult
+from tickgate.kit import OptionError, option
+from tickgate.nodes.options import NodeContext, NodeOptions
+from tickgate.readings import Field, Record
+from tickgate.readings.fields import MAX_MAGNITUDE
+
+_TRIAL_NAME = "check"
+
+
+@dataclass
+class PythonOptions(NodeOptions):
+    """Runs a Node class of your own. Checking imports it and makes one, which is never started."""
+
+    # A Path, so that it comes joined to the graph file's folder.
+    class_: Path = option(help='A Node class, or a function that makes a node: "file.py:Name" or "module:Name".')
+    options: dict[str, Any] = option({}, help="Its keyword arguments.")
+
+    def __post_init__(self) -> None:
+        self._factory = _load(str(self.class_))
+        self._outputs = _wired_outputs(self._make(_TRIAL_NAME))
+
+    def outputs(self) -> list[str]:
+        return self._outputs
+
+    def fields_out(self, fields: Mapping[str, Field]) -> None:
+        return None
+
+    def build(self, context: NodeContext) -> Node:
+        node = self._make(context.name)
+        _send_only_records(node, self._outputs)
+        return node
+
+    def _make(self, name: str) -> Node:
+        try:
+            node = self._factory(name, **self.options)
+        except (Exception, SystemExit) as error:
+            key = "options" if self.options else "class"
+            raise OptionError(key, f"calling it as (name, **options) raised {_explain(error)}") from None
+        if not isinstance(node, Node):
+            raise OptionError("class", f"it must make a tickgate.core.Node, not {type(node).__name__}")
+        if getattr(node, "name", None) != name or not hasattr(node, "inputs"):
+            raise OptionError("class", "it must hand its first argument on: super().__init__(name, inputs, outputs)")
+        return node
+
+
+def _load(reference: str) -> Callable[..., object]:
+    place, _, name = reference.rpartition(":")
+    if not place or not name.strip().isidentifier():
+        raise OptionError("class", 'expected "file.py:Name" or "module:Name"')
+    path = Path(place.strip())
+    if path.suffix == ".py" and not path.is_file():
+        raise OptionError("class", f"there is no file {path}")
+    try:
+        module = _run_file(path) if path.suffix == ".py" else importlib.import_module(path.name)
+    except (Exception, SystemExit) as error:
+        raise OptionError("class", f"importing {path.name} raised {_explain(error)}") from None
+    factory: Callable[..., object] | None = getattr(module, name.strip(), None)
+    if not callable(factory):
+        raise OptionError("class", f'{path.name} has no class or function "{name}"')
+    return factory
+
+
+def _run_file(path: Path) -> object:
+    """Afresh each time, so that a reload sees an edit, and under a name that hides no installed module."""
+    module = type(sys)(f"tickgate_user_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # A dataclass looks its module up.
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+def _explain(error: BaseException) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.filename[0] != "<"]
+    frames = [frame for frame in frames if frame.filename != importlib.__file__]
+    place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _wired_outputs(node: Node) -> list[str]:
+    if not any(port.name == "in" and issubclass(Record, port.classes) for port in node.inputs):
+        raise OptionError("class", 'it needs an input named "in" that takes records: tickgate.nodes.ports.RECORDS_IN')
+    outputs = [port.name for port in node.outputs if port.name != "error" and issubclass(Record, port.classes)]
+    if not outputs:
+        raise OptionError("class", "it needs an output that sends records: tickgate.nodes.ports.RECORDS_OUT")
+    return outputs
+
+
+def _send_only_records(node: Node, ports: list[str]) -> None:
+    """What a sink could not take raises in the node that made it, where it is counted and logged."""
+    emit = node.emit
+
+    def checked_emit(port: str, msg: Message) -> PutResult:
+        if port in ports:
+            if not msg.is_data() or not isinstance(msg.payload, Record):
+                raise TypeError(f'"{port}" sends DATA with a Record, not {msg.type} with {type(msg.payload).__name__}')
+            _check_record(msg.payload)
+            if msg.payload.is_event and not msg.urgent:
+                msg = msg.with_payload(msg.payload)
+                msg.urgent = True
+        return emit(port, msg)
+
+    node.emit = checked_emit  # type: ignore[method-assign]
+
+
+def _check_record(record: Record) -> None:
+    for name, value in record.values.items():
+        is_number = isinstance(value, int | float) and abs(value) <= MAX_MAGNITUDE
+        if not isinstance(name, str) or not (is_number or isinstance(value, str)):
+            raise ValueError(f"field {name!r} must be a finite number, a flag or text, not {value!r:.40}")
+    if not isinstance(record.time_ns, int):
+        raise TypeError("a record's time_ns is a whole number")
+    record.to_json()  # Raises for anything else that no sink could store.

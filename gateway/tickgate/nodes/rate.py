@@ -1,0 +1,162 @@
+"""How fast a counter rises."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tickgate.core import Message, Node
+from tickgate.kit import Duration, OptionError, option
+from tickgate.kit.quantities import format_duration
+from tickgate.nodes._series import Moment, SeriesTable, as_number, with_values
+from tickgate.nodes.flow import FlowNode
+from tickgate.nodes.options import NodeContext, NodeOptions
+from tickgate.nodes.ports import RECORDS_IN, RECORDS_OUT
+from tickgate.nodes.stateful import Saving, Stateful
+from tickgate.nodes.stream import Stream
+from tickgate.readings import Field, Record, Value
+from tickgate.readings.fields import MAX_MAGNITUDE
+
+_SUFFIX = "_rate"
+# A fall is a wrap if the step over the top is this small a part of the range, or at most so many times the last rate.
+_WRAP_SHARE = 1 / 16
+_WRAP_SURGE = 4
+
+
+@dataclass(slots=True)
+class _Count:
+    value: float
+    at: Moment
+    trusted: bool  # A lone zero is not.
+    rate: float = 0.0
+    doubts: int = 0  # Readings in a row that do not follow from `value`, but do from each other.
+    doubted: float = 0.0  # The last of them.
+
+
+class Rate(FlowNode, Stateful):
+    """Emits `<field>_rate` for `fields`, by default every counter. `resets` counts the resets that it believed."""
+
+    def __init__(
+        self,
+        name: str,
+        fields: Collection[str] | None = None,
+        *,
+        per_s: float = 1.0,
+        wrap: float | None = None,
+        confirm: int = 3,
+        max_rate: float | None = None,
+        min_span_s: float = 0.5,
+        keep: bool = False,
+    ) -> None:
+        super().__init__(name, [RECORDS_IN], [RECORDS_OUT])
+        self.resets = 0
+        self._fields, self._keep = fields, keep
+        self._per_s, self._min_span_s = per_s, max(min_span_s, 1e-6)
+        self._wrap, self._confirm, self._max_rate = wrap, confirm, max_rate
+        self._counts: SeriesTable[_Count] = SeriesTable()
+        self._stream = Stream(name)
+
+    def _handle_data(self, port: str, msg: Message) -> None:
+        record: Record = msg.payload
+        if record.is_event:
+            self._send(msg)
+            return
+        key, now = record.route_key(), Moment.of(record, self.get_clock())
+        rates: dict[str, Value] = {}
+        for name, value in record.values.items():
+            is_wanted = record.kinds.get(name) == "counter" if self._fields is None else name in self._fields
+            # A merged gauge's value is its mean.
+            total = as_number(record.stats[name].last if record.stats and name in record.stats else value)
+            if is_wanted and total is not None and (rate := self._advance((key, name), total, now)) is not None:
+                rates[name + _SUFFIX] = rate
+        if rates or self._keep:
+            changes = with_values(record, record.values if self._keep else (), rates, {})
+            self._send(msg.with_payload(self._stream.stamp(record, **changes)))
+        else:
+            self.books.filtered += 1
+
+    def _advance(self, series: tuple[str, str], value: float, now: Moment) -> float | None:
+        count = self._counts.get(series)
+        span_s = now.since(count.at) if count else None
+        if count is None or span_s is None or (not count.trusted and value != count.value):
+            self._counts.keep(series, _Count(value, now, trusted=value != 0))
+            return None
+        if span_s < self._min_span_s:
+            return None
+        doubts = count.doubts + 1 if value >= count.doubted else 1
+        rate = self._believable_rate(count, value, span_s, is_confirmed=doubts >= self._confirm)
+        if rate is not None:
+            self._counts.keep(series, _Count(value, now, trusted=True, rate=rate))
+        elif doubts >= self._confirm:
+            self._counts.keep(series, _Count(value, now, trusted=True))
+            self.resets += 1
+        else:
+            count.doubts, count.doubted = doubts, value
+        return rate
+
+    def _believable_rate(self, count: _Count, value: float, span_s: float, is_confirmed: bool) -> float | None:
+        wrap = self._wrap or math.inf
+        has_fallen = value < count.value
+        rise = value - count.value + (wrap if has_fallen else 0)
+        rate = rise / span_s * self._per_s
+        if not 0 <= rise < wrap / 2 or rate > (self._max_rate or MAX_MAGNITUDE):
+            return None
+        if not has_fallen:
+            return rate
+        fits = self._max_rate is not None or rise <= wrap * _WRAP_SHARE or rate <= count.rate * _WRAP_SURGE
+        return rate if fits and (value != 0 or is_confirmed) else None
+
+    def saving(self, checkpoint_every_s: float) -> Saving:
+        return Saving.ALONGSIDE
+
+    def save_state(self) -> Any:
+        return [[*series, c.value, c.at.pack(), c.trusted, c.rate] for series, c in self._counts.items()] or None
+
+    def restore_state(self, state: Any) -> None:
+        for key, name, value, at, trusted, rate in state:
+            self._counts.keep((key, name), _Count(value, Moment(*at), trusted, rate))
+
+
+@dataclass
+class RateOptions(NodeOptions):
+    """Turns counters into rates."""
+
+    fields: list[str] | None = option(None, help="The fields; by default every counter.")
+    per: Duration = option(1.0, help='The unit of time: "1h" turns Wh into W.', min=0.001, max=366 * 86400)
+    wrap: float | None = option(None, help="The count at which it is 0 again, such as 65536.", min=2)
+    confirm: int = option(3, help="How many low readings in a row make a reset.", min=2, max=1000)
+    max_rate: float | None = option(None, help="A faster rise is a bad reading.", min=1e-9, max=MAX_MAGNITUDE)
+    min_span: Duration = option(0.5, help="The shortest time to measure over.", min=0.001, max=366 * 86400)
+    keep: bool = option(False, help="Whether the original fields go on too.")
+
+    makes_stream = True
+
+    def __post_init__(self) -> None:
+        if self.fields == []:
+            raise OptionError("fields", "names nothing; leave the key out to take every counter")
+
+    def fields_used(self) -> Mapping[tuple[str, ...], Collection[str]]:
+        return {("fields",): [name for name in self.fields or () if name is not None]}
+
+    def fields_out(self, fields: Mapping[str, Field]) -> Mapping[str, Field] | None:
+        names = self.fields or [name for name, field in fields.items() if field.kind == "counter"]
+        rates = {name + _SUFFIX: Field(unit=self._unit(fields[name].unit)) for name in names if name in fields}
+        return {name: field for name, field in fields.items() if self.keep or field.kind == "event"} | rates
+
+    def _unit(self, counted: str) -> str:
+        if self.per == 3600 and counted in ("Wh", "kWh", "Ah"):
+            return counted.removesuffix("h")
+        per = {1.0: "s", 60.0: "min", 3600.0: "h", 86400.0: "d"}.get(self.per) or format_duration(self.per)
+        return f"{counted or 1}/{per}"
+
+    def build(self, context: NodeContext) -> Node:
+        return Rate(
+            context.name,
+            self.fields,
+            per_s=self.per,
+            wrap=self.wrap,
+            confirm=self.confirm,
+            max_rate=self.max_rate,
+            min_span_s=self.min_span,
+            keep=self.keep,
+        )
