@@ -40,6 +40,7 @@ class Wiring:
         self._sources, self._outputs = sources, outputs
         self._upstream: dict[str, list[str]] = {}
         self._edges = 0
+        self._settled_outputs: set[tuple[str, str]] = set()  # Read, or already warned of.
 
     def connect(self, path: KeyPath, inputs: Inputs | None, policy: PolicyName, fields: list[str] | None) -> list[Wire]:
         """`policy` and `fields` apply where an entry has none of its own."""
@@ -55,14 +56,17 @@ class Wiring:
                     self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
                 wires[wire.node, wire.port] = replace(wire, entry=at)
         self._upstream[str(path[1])] = [node for node, _ in wires]
+        self._settled_outputs.update(wires)
         self._edges += len(wires)
         if self._edges > MAX_EDGES:
             self._problems.error(path, f"a graph has at most {MAX_EDGES:,} edges")
         return list(wires.values())
 
     def unread(self) -> list[str]:
-        """The sources and nodes that nothing takes records from."""
+        """The sources and nodes that nothing takes records from. Warns of the unread outputs of the other nodes."""
         read = {name for names in self._upstream.values() for name in names}
+        for name in read & self._outputs.keys():
+            self._warn_of_unread_outputs(name, self._outputs[name] or [])
         return [name for name, part in {**self._sources, **self._outputs}.items() if part and name not in read]
 
     def refuse_cycles(self) -> None:
@@ -76,6 +80,14 @@ class Wiring:
             self._problems.error(("node", cycle[1], "from"), f"a cycle: {' -> '.join(shown)}")
             upstream[cycle[1]].remove(cycle[0])
         return None
+
+    def _warn_of_unread_outputs(self, name: str, ports: list[str]) -> None:
+        for port in ["out"] if "out" in ports else ports:  # Beside "out", an output is there for those who want it.
+            if (name, port) not in self._settled_outputs:
+                self._settled_outputs.add((name, port))
+                label = quote(name if port == "out" else f"{name}.{port}")
+                message = f"nothing takes its output {quote(port)}, so records can be lost; add {label} to a `from`"
+                self._problems.warn(("node", name, "outputs"), message)
 
     def _edge(self, path: KeyPath, entry: object) -> EdgeOptions | None:
         if isinstance(entry, dict):

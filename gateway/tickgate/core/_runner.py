@@ -4,12 +4,14 @@ subclass's attributes cannot collide with it."""
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tickgate.core._agenda import Agenda
+from tickgate.core._downstream import Downstream
 from tickgate.core.clock import Clock
-from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, Edge, Lane, OutboxFull
+from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, NORMAL_BAND, Edge, Lane, OutboxFull
+from tickgate.core.inlet import Inlet
 from tickgate.core.message import Message, MessageType
 from tickgate.core.policies import RetryPolicy
 
@@ -36,6 +38,8 @@ class Runner:
         self.handler: Callable[[str, Message], None] = node.on_message
         self.routes: dict[str, tuple[tuple[type, ...], list[Edge]]] = {p.name: (p.classes, []) for p in node.outputs}
         self.inputs: list[Edge] = []
+        self.inlets: Sequence[Inlet] = ()  # Only for a node that chooses among its inputs.
+        self._downstream: dict[str, Downstream] = {}
         self.depth = 0  # The longest path from a source.
         self.messages = self.errors = self.skipped_ticks = 0
         self.busy_s = 0.0
@@ -59,8 +63,17 @@ class Runner:
         self.outbox = [lane for lane in self.outbox if any(lane.edge in fan for _, fan in self.routes.values())]
         self._ready = tuple(deque(lane for lane in lanes if lane.edge in self.inputs) for lanes in self._ready)
         self._listed = [False, False, False]
+        self._downstream = {}
+        if self.node.chooses_inputs:
+            places = {port.name: at for at, port in enumerate(self.node.inputs)}
+            self.inlets = tuple(sorted(map(Inlet, self.inputs), key=lambda inlet: places[inlet.port]))
         self.due = math.inf
         self._arm()
+
+    def downstream(self, port: str) -> Downstream:
+        if port not in self._downstream:
+            self._downstream[port] = Downstream(self.node, port)
+        return self._downstream[port]
 
     def start(self) -> None:
         self.running = True
@@ -85,6 +98,8 @@ class Runner:
 
     def run_slice(self, band: int, quota: int) -> int:
         """Deliver up to `quota` messages of one band, sharing them among the inputs. Returns how many."""
+        if self.inlets and band == NORMAL_BAND:
+            return self._run_chosen(quota)
         lanes = self._ready[band]
         left = quota
         share = max(1, quota // max(1, len(lanes)))
@@ -100,6 +115,42 @@ class Runner:
             self._listed[band] = False
             self._enlist(band)
         return quota - left
+
+    def _run_chosen(self, quota: int) -> int:
+        count, waits = 0, False
+        try:
+            while count < quota and not self.paused and not waits:
+                if inlet := self._choose():
+                    count += self._deliver(inlet._lane, 1)
+                waits = inlet is None
+        finally:
+            # While the node waits no lane is ready, so that every arrival has it asked again.
+            self._ready[NORMAL_BAND].clear()
+            self._listed[NORMAL_BAND] = False
+            for each in self.inlets:
+                each._lane.ready = False
+            if not waits:
+                self._offer_inlets()
+        return count
+
+    def _choose(self) -> Inlet | None:
+        if not (filled := [inlet for inlet in self.inlets if inlet.depth]):
+            return None
+        may_wait = not self._draining and not any(inlet.is_full() for inlet in filled)
+        try:
+            chosen = self.node.choose_input(self.inlets, may_wait)
+            if chosen in filled or (chosen is None and may_wait):
+                return chosen
+            if chosen is not None:
+                raise ValueError("it must choose one of its inputs that has a message")
+        except Exception as error:
+            self.fail(error, "choose_input")
+        return max(filled, key=lambda inlet: (inlet.is_full(), inlet.depth))
+
+    def _offer_inlets(self) -> None:
+        for inlet in self.inlets:
+            if inlet.depth and not inlet._lane.ready:
+                self.offer(inlet._lane)
 
     def _deliver(self, lane: Lane, most: int) -> int:
         edge, handler, take = lane.edge, self.handler, lane.queue.popleft
@@ -187,6 +238,8 @@ class Runner:
 
     def _reconsider(self) -> None:
         self.paused = bool(self.outbox) or self._held or self._held_briefly or not self.running
+        if self.inlets:
+            self._offer_inlets()
         for band in range(3):
             self._enlist(band)
 

@@ -1,12 +1,13 @@
 """The node: what users subclass."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tickgate.core._runner import Runner
 from tickgate.core.clock import Clock
+from tickgate.core.inlet import Inlet
 from tickgate.core.message import Message, MessageType
 from tickgate.core.policies import PutResult, RetryPolicy
 from tickgate.core.ports import Port, describe
@@ -29,6 +30,12 @@ class Node:
     only when it asks. An exception in a hook is counted, logged, and sent as an ERROR to the output named "error"
     if there is one; the graph goes on. Call a node's methods only on the scheduler's thread.
     """
+
+    chooses_inputs = False
+    """Whether `choose_input` decides the order in which it takes plain data."""
+
+    avoids_outages = False
+    """Whether it can deliver while any one of its outputs can, as a failover does."""
 
     def __init__(
         self,
@@ -61,6 +68,18 @@ class Node:
 
     def _handle_tick(self) -> None:
         """Runs on each tick."""
+
+    def choose_input(self, inputs: Sequence[Inlet], may_wait: bool) -> Inlet | None:
+        """The input to take a message from; at least one has some. None waits for an arrival or `release_inputs`.
+
+        Nothing may wait while an input is full or the scheduler drains: then None, like an exception, takes from the
+        fullest. CONTROL, ERROR and urgent messages are delivered without asking.
+        """
+        return next(inlet for inlet in inputs if inlet.depth)
+
+    def is_down(self) -> bool:
+        """Override it to say that the node cannot do its work just now, though it may still take messages."""
+        return False
 
     def emit(self, port: str, msg: Message) -> PutResult:
         """Put the message on each edge of the port. The result is OK unless one of them said otherwise."""
@@ -123,6 +142,14 @@ class Node:
         if port is None:
             return self._runner.is_stalled()
         return any(edge.target._runner.is_stalled() for edge in self._runner.routes[port][1])
+
+    def is_output_down(self, port: str) -> bool:
+        """Whether what is sent on an output would reach, directly or through others, a node that is down."""
+        return self._runner.downstream(port).is_down()
+
+    def get_downstream(self, port: str) -> Sequence["Node"]:
+        """The nodes that an output's data can reach, nearest first. Known once the scheduler has started."""
+        return self._runner.downstream(port).nodes
 
     def get_load(self, port: str) -> int:
         """How many messages are queued and waiting on an output."""

@@ -41,6 +41,9 @@ class Sink(Node):
         self.request_tick(self._next_turn)
         self._reconsider()
 
+    def is_down(self) -> bool:
+        return self.courier.health.state == "down"
+
     def _handle_message(self, port: str, msg: Message) -> None:
         backlog = self.backlog
         backlog.add(msg.payload, msg.urgent, self._clock.monotonic())
