@@ -45,7 +45,7 @@ def _run(
     from tickgate.service.process import Process
 
     plan = load_or_exit(graph)
-    configure_observability(ObservabilityConfig())
+    configure_observability(ObservabilityConfig(plan.observability.log_level))
     try:
         with locked(folder) if folder else nullcontext(), asyncio.Runner(loop_factory=loop_factory) as runner:
             runner.run(Process(graph, plan, setting, folder).run(duration_s))

@@ -12,6 +12,7 @@ from tickgate.config import catalogue
 from tickgate.config.controls import check_controls
 from tickgate.config.field_flow import FieldFlow
 from tickgate.config.locate import KeyPath, fold
+from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
 from tickgate.config.problems import InvalidGraph, Problems, quote
 from tickgate.config.sources import check_sharing, plan_source
@@ -65,10 +66,11 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     reader = Reader(Problems(str(path), text), path.absolute().parent)
     document = reader.table(_parse_toml(text, path), ())
-    reader.refuse_unknown(document, (), also=["gateway", *_SECTIONS])
+    reader.refuse_unknown(document, (), also=["gateway", "observability", *_SECTIONS])
     if sum(len(part) for section in _SECTIONS if isinstance(part := document.get(section), dict)) > MAX_NODES:
         raise InvalidGraph(f"{path}: a graph has at most {MAX_NODES:,} sources, nodes and sinks")
     gateway = _plan_gateway(reader, document.get("gateway", {}))
+    observability = reader.build_whole(ObservabilityOptions, document.get("observability", {}), ("observability",))
     source_tables, node_tables, sink_tables = _named_tables(reader, document)
     if not source_tables and not reader.problems.count:
         reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
@@ -96,7 +98,9 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     reader.problems.raise_errors()
     for name in wiring.unread():
         reader.problems.warn(("source" if name in sources else "node", name), "nothing takes its records")
-    return GraphPlan(gateway, enabled, nodes, sinks, reader.problems.warnings())
+    return GraphPlan(
+        gateway, enabled, nodes, sinks, reader.problems.warnings(), observability or ObservabilityOptions()
+    )
 
 
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tickgate.buses.addresses import Address
+from tickgate.config.observability import ObservabilityOptions
 from tickgate.kit import Driver, Duration, Field, option
 from tickgate.kit.uplinks import Uplink
 from tickgate.nodes.options import NodeOptions
@@ -78,3 +79,4 @@ class GraphPlan:
     nodes: list[NodePlan]
     sinks: list[SinkPlan]
     warnings: list[str]
+    observability: ObservabilityOptions = field(default_factory=ObservabilityOptions)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from queue import SimpleQueue
+from weakref import WeakSet
 
 from tickgate.core._agenda import Agenda
 from tickgate.core._runner import Runner
@@ -20,6 +21,8 @@ _STEP_S = 0.02
 _EARLY_S = 2e-6  # Event loops may wake this much before a deadline.
 
 _log = logging.getLogger("tickgate.core")
+_running: "WeakSet[Scheduler]" = WeakSet()
+_observer: "Callable[[Scheduler], None] | None" = None
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,9 @@ class Scheduler:
         self._started = True
         self._on_work = on_work
         self._runners = wire(self.nodes, self.edges)
+        _running.add(self)
+        if _observer is not None:
+            _observer(self)
         now = self.clock.monotonic()
         for runner in self._runners:
             node = runner.node
@@ -151,6 +157,7 @@ class Scheduler:
         if not self.is_running():
             return
         self._stopped = True
+        _running.discard(self)
         self._agenda.wake = None
         deadline = self.clock.monotonic() + self.config.drain_timeout_s
         for runner in self._runners:
@@ -179,6 +186,15 @@ class Scheduler:
                 if moved:
                     self._last_moved = now
         return now
+
+
+def observe_schedulers(observer: Callable[[Scheduler], None] | None) -> None:
+    """Have the one observer told of each scheduler that is running, and of each that starts from now on."""
+    global _observer
+    _observer = observer
+    if observer is not None:
+        for scheduler in list(_running):
+            observer(scheduler)
 
 
 def _overrides(node: Node, method: str) -> bool:

@@ -15,6 +15,7 @@ from tickgate.config.plan import GraphPlan
 from tickgate.config.problems import InvalidGraph
 from tickgate.observability.logging import get_logger
 from tickgate.service.gateway import Gateway
+from tickgate.service.telemetry import Telemetry
 
 Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]]]
 """Gives the plan to run, and the machine to run it on, for as long as it runs."""
@@ -36,15 +37,20 @@ class Process:
         loop.add_signal_handler(signal.SIGHUP, self._reload)
         if duration_s is not None:
             loop.call_later(duration_s, self._end)
+        telemetry = Telemetry()
         while self._next_plan is not None:
             wanted, self._next_plan = self._next_plan, None
             self._stop.clear()
-            for warning in wanted.warnings:
-                get_logger().warning("graph.warning", warning)
             with self._setting(wanted) as (plan, machine):
+                telemetry.apply(plan, may_export=not machine.is_isolated)
+                for warning in wanted.warnings:
+                    get_logger().warning("graph.warning", warning)
                 counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
                 get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
-                await Gateway(plan, machine, self._state_folder).run(self._stop)
+                gateway = Gateway(plan, machine, self._state_folder)
+                telemetry.watch(gateway.scheduler)
+                await gateway.run(self._stop)
+        await telemetry.finish()
         get_logger().info("gateway.stopped")
         _discard_unwritable_logs()
         if self._signalled:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
@@ -56,6 +56,7 @@ class Source(Node, ABC):
         self.counts = SourceCounts()
         self.health = Health("source", settings.name, clock)
         self.screen = FieldScreen(settings.fields, self._note_omitted)
+        self.on_reading: Callable[[Record], None] | None = None
         self._clock = clock
         self._last_time_ns = 0
         self._warned: set[str] = set()
@@ -108,7 +109,7 @@ class Source(Node, ABC):
         self._last_time_ns = time_ns
         settings = self.settings
         uncertain = time_ns - now_ns > _DOUBTFUL_NS
-        return Record(
+        record = Record(
             settings.gateway,
             settings.name,
             new_id(),
@@ -119,6 +120,9 @@ class Source(Node, ABC):
             settings.simulated,
             uncertain,
         )
+        if self.on_reading is not None:
+            self.on_reading(record)
+        return record
 
     def _send(self, record: Record) -> None:
         try:

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from random import Random
 from typing import NoReturn
@@ -12,6 +12,7 @@ from tickgate.kit.blocking import Worker
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
 from tickgate.observability.health import Health, LogBudget
 from tickgate.observability.logging import get_logger
+from tickgate.readings import Record
 from tickgate.spool.backlog import Backlog, Lane
 
 MIN_RETRY_S = 1.0
@@ -28,6 +29,7 @@ class Courier:
         self.delivered = self.rejected = 0
         self.finished = asyncio.Event()  # Nothing can ever be delivered again.
         self.on_change: Callable[[], None] = lambda: None  # The health changed, or there is room in the backlog.
+        self.on_acknowledged: Callable[[Sequence[Record]], None] = lambda records: None
         self._context = UplinkContext(gateway, name, worker, self._link_lost, self.finished.set)
         self._clock = clock
         self._log_budget = LogBudget(clock)
@@ -96,10 +98,12 @@ class Courier:
         outcome = await self._attempt(self.uplink.send(batch))
         if isinstance(outcome, TryAgain):
             self.delivered += len(outcome.delivered)
+            self.on_acknowledged([record for record in batch if record.id in outcome.delivered])
             self.backlog.settle(lane, ids=outcome.delivered)
             return outcome
         if isinstance(outcome, Accepted):
             self.delivered += len(batch)
+            self.on_acknowledged(batch)
             self.backlog.settle(lane, len(batch))
             self._limit = min(self.uplink.max_batch_records, 2 * self._limit)
             self._failures = 0

@@ -1,0 +1,41 @@
+"""Applying a graph's [observability] table, at the start and at each reload."""
+
+from typing import TYPE_CHECKING
+
+from tickgate.config.observability import ObservabilityOptions
+from tickgate.config.plan import GraphPlan
+from tickgate.core import Scheduler
+from tickgate.observability.config import ObservabilityConfig, configure_observability
+
+if TYPE_CHECKING:
+    from tickgate.service.export import Export
+
+
+class Telemetry:
+    def __init__(self) -> None:
+        self._applied: tuple[ObservabilityOptions, str] | None = None
+        self._export: Export | None = None
+
+    def apply(self, plan: GraphPlan, *, may_export: bool) -> None:
+        options, gateway = plan.observability, plan.gateway.name
+        if (options, gateway) == self._applied:
+            return
+        self._applied = options, gateway
+        if self._export:
+            self._export.close()
+            self._export = None
+        if options.otlp_endpoint and may_export:
+            from tickgate.service.export import Export  # It brings in the SDK.
+
+            self._export = Export(options, gateway)
+        else:
+            configure_observability(ObservabilityConfig(options.log_level))
+
+    def watch(self, scheduler: Scheduler) -> None:
+        """Call it before the scheduler starts."""
+        if self._export:
+            self._export.watch(scheduler)
+
+    async def finish(self) -> None:
+        if self._export:
+            await self._export.finish()
