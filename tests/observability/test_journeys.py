@@ -66,6 +66,14 @@ def test_a_trace_passes_through_a_window_into_the_record_that_counts_it(traced, 
     assert path(traces[0]) == ["read air", "node w", "hold w", "sink out", "deliver out"]
 
 
+def test_a_trace_passes_through_a_router_and_a_merge_node(traced):
+    router = '[node.r]\ntype = "router"\nstrategy = "round_robin"\noutputs = ["a", "b"]\n'
+    merge = '[node.m]\ntype = "merge"\nstrategy = "time_ordered"\nfrom = ["r.a", "r.b"]\n'
+    run, traces = traced(f'{AIR}{router}{merge}{SINK}from = ["m"]\n')
+    assert_each_reading_ends_in_its_own_record(run, traces)
+    assert path(traces[1]) == ["read air", "node r", "node m", "sink out", "deliver out"]
+
+
 def test_a_trace_survives_a_merge_on_an_edge(traced):
     run, traces = traced(f'{AIR}{SINK}every = "10s"\nfrom = [{{ node = "air", capacity = 1 }}]\n')
     assert_each_reading_ends_in_its_own_record(run, traces)
