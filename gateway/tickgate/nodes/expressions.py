@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from simpleeval import SimpleEval
+from simpleeval import SimpleEval  # type: ignore[import-untyped]
 
 from tickgate.readings import Value
 from tickgate.readings.fields import MAX_MAGNITUDE, MAX_TEXT_CHARS
@@ -57,7 +57,7 @@ _SIGNATURES: dict[str, tuple[Callable[..., Any], int, int]] = {
     "round": (lambda value, digits=0: round(value, int(digits)), 1, 2),
 }
 _FUNCTIONS = {name: _on_floats(fn) for name, (fn, _, _) in _SIGNATURES.items()}
-_OPERATORS: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Any] = {
     ast.Add: _on_floats(operator.add),
     ast.Sub: _on_floats(operator.sub),
     ast.Mult: _on_floats(operator.mul),
