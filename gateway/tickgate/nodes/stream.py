@@ -13,6 +13,12 @@ class Stream:
         self._name = name
         self._last_time_ns: dict[tuple[str, str], int] = {}
 
+    def save(self) -> list[tuple[str, str, int]]:
+        return [(*origin, time_ns) for origin, time_ns in self._last_time_ns.items()]
+
+    def restore(self, saved: list[tuple[str, str, int]]) -> None:
+        self._last_time_ns = {(gateway, source): time_ns for gateway, source, time_ns in saved}
+
     def stamp(self, record: Record, **changes: Any) -> Record:
         """A changed copy with a new id, this stream's name, and a time after that of the source's last one here."""
         origin = record.gateway, record.source

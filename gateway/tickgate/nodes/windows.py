@@ -52,6 +52,17 @@ class Window(PanedWindow[Summary]):
     def _restore(self, key: str, at_ns: int, packed: Any) -> None:
         self._add(key, at_ns, Record.from_dict(packed), quietly=True)
 
+    def save_state(self) -> Any:
+        windows = super().save_state()
+        return windows and {"windows": windows, "sent": self._stream.save()}
+
+    def restore_state(self, state: Any) -> None:
+        # Late readings may have reopened a span that went out already, and its time must not come twice. A time
+        # that is still ahead was a wrong clock's.
+        now_ns = self.get_clock().time_ns()
+        self._stream.restore([last for last in state["sent"] if last[2] <= now_ns])
+        super().restore_state(state["windows"])
+
 
 class CountWindow(CountedWindow[dict[str, Summary]]):
     """Emits each series when it has `count` readings. Events pass straight through."""
