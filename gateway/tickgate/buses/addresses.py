@@ -1,5 +1,6 @@
 """The keys of a source's table that say where its device is."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
@@ -21,32 +22,10 @@ class I2CAddress:
 
 
 @dataclass(frozen=True)
-class SerialAddress:
-    bus_name: ClassVar[str] = "serial"
-
-    port: str = option(help="The device path. One in /dev/serial/by-id stays the same after a replug.")
-    baud: int | None = option(None, help="Bits a second; by default the driver's.", min=50, max=12_000_000)
-    data_bits: int | None = option(None, help="By default the driver's.", min=5, max=8)
-    parity: Literal["none", "even", "odd", "n", "e", "o"] | None = option(None, help="By default the driver's.")
-    stop_bits: int | None = option(None, help="By default the driver's.", min=1, max=2)
-    settle: Duration = option(0.0, help="How long to ignore the device after opening its port.", min=0, max=600)
-
-    def settings(self, defaults: SerialSettings) -> SerialSettings:
-        parity = self.parity and {"n": "none", "e": "even", "o": "odd"}[self.parity[0]]
-        return replace(
-            defaults,
-            baud=self.baud or defaults.baud,
-            data_bits=self.data_bits or defaults.data_bits,
-            parity=parity or defaults.parity,
-            stop_bits=self.stop_bits or defaults.stop_bits,
-        )
-
-
-@dataclass(frozen=True)
 class UsbAddress:
     bus_name: ClassVar[str] = "usb"
 
-    usb_id: str | None = option(None, help='Vendor and product, such as "04d9:a052"; by default the driver\'s.')
+    usb_id: str | None = option(None, help='Vendor and product, such as "04d9:a052".')
     serial_number: str | None = option(None, help="Picks one of several alike.")
     socket: str | None = option(None, help='Picks one of several alike by where it is plugged in, such as "1-1.3".')
 
@@ -61,4 +40,62 @@ class UsbAddress:
         return ((int(match[1], 16), int(match[2], 16)),) if match else defaults
 
 
-Address = I2CAddress | SerialAddress | UsbAddress
+@dataclass(frozen=True)
+class SerialAddress:
+    bus_name: ClassVar[str] = "serial"
+
+    port: str | None = option(None, help="The device path. Or name its USB adapter, by the next three keys.")
+    usb_id: str | None = option(None, help='The adapter\'s vendor and product, such as "0403:6001".')
+    serial_number: str | None = option(None, help="The adapter's serial number.")
+    socket: str | None = option(None, help='Where the adapter is plugged in, such as "1-1.3".')
+    interface: int | None = option(None, help="Which port of an adapter that has several, from 0.", min=0, max=255)
+    baud: int | None = option(None, help="Bits a second; by default the driver's.", min=50, max=12_000_000)
+    data_bits: int | None = option(None, help="By default the driver's.", min=5, max=8)
+    parity: Literal["none", "even", "odd", "n", "e", "o"] | None = option(None, help="By default the driver's.")
+    stop_bits: int | None = option(None, help="By default the driver's.", min=1, max=2)
+    settle: Duration = option(0.0, help="How long to ignore the device after opening its port.", min=0, max=600)
+
+    def __post_init__(self) -> None:
+        if self.port is not None and not self.port.strip():
+            raise OptionError("port", 'is empty; give the device\'s path, such as "/dev/ttyUSB0"')
+        if self.port is None and self.adapter == UsbAddress():
+            raise ValueError('key "port" is missing. Give the device path, or `usb_id`, `serial_number` or `socket`')
+        if self.port is not None and (self.adapter != UsbAddress() or self.interface is not None):
+            raise OptionError("port", "give either the path or the adapter's identity, not both")
+
+    @property
+    def adapter(self) -> UsbAddress:
+        return UsbAddress(self.usb_id, self.serial_number, self.socket)
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        marks = {"": self.usb_id, "number ": self.serial_number, "at ": self.socket, "port ": self.interface}
+        return self.port or " ".join(["adapter", *(f"{word}{m}" for word, m in marks.items() if m is not None)])
+
+    @property
+    def key(self) -> object:
+        """Equal for two names of one port, as far as that can be told without the adapter."""
+        if self.port is not None:
+            return os.path.realpath(self.port)
+        return self.adapter.ids(), self.serial_number, self.socket, self.interface
+
+    def settings(self, defaults: SerialSettings) -> SerialSettings:
+        parity = self.parity and {"n": "none", "e": "even", "o": "odd"}[self.parity[0]]
+        return replace(
+            defaults,
+            baud=self.baud or defaults.baud,
+            data_bits=self.data_bits or defaults.data_bits,
+            parity=parity or defaults.parity,
+            stop_bits=self.stop_bits or defaults.stop_bits,
+        )
+
+
+@dataclass(frozen=True)
+class FileAddress:
+    """The driver's own options say which files."""
+
+    bus_name: ClassVar[str] = "files"
+
+
+Address = I2CAddress | SerialAddress | UsbAddress | FileAddress

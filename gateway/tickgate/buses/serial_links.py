@@ -4,10 +4,26 @@ import asyncio
 from typing import NoReturn
 
 from tickgate.buses.links import Listener
+from tickgate.buses.serial_line import SerialLine
 from tickgate.buses.serial_port import SerialPort
-from tickgate.kit import SerialStreamDriver, Unreachable
+from tickgate.kit import SerialDriver, SerialStreamDriver, Unreachable, Values
 
 _HEADER_PINS = "On a Pi 5, /dev/serial0 is the debug socket, and the header's pins are /dev/ttyAMA0."
+
+
+class SerialLink:
+    def __init__(self, port: SerialPort, driver: SerialDriver) -> None:
+        self._line, self._driver = SerialLine(port), driver
+
+    async def open(self) -> None:
+        await self._line.open()
+        await self._driver.setup(self._line)
+
+    async def read(self) -> Values:
+        return await self._driver.read(self._line)
+
+    async def close(self) -> None:
+        await self._line.close()
 
 
 class SerialStreamLink:

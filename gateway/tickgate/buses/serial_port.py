@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import re
 import select
@@ -12,8 +13,10 @@ from dataclasses import dataclass
 
 import serial
 
+from tickgate.buses.addresses import SerialAddress
 from tickgate.buses.advice import owning_group, permission_denied
 from tickgate.buses.machine import Machine
+from tickgate.buses.serial_identity import PortFinder
 from tickgate.kit import SerialSettings, Unreachable
 from tickgate.kit.blocking import Hung
 
@@ -22,6 +25,7 @@ _READ_BYTES = 4096
 _BUSY_PAUSE_S = 0.005
 _LAST_READS = 32  # At the end, to take what the kernel still holds.
 _MID_FRAME_MS = 30  # Bytes this soon after opening began before it: one character and a USB adapter's latency.
+_LOST = "the port was lost. It was unplugged, or another program reads it."
 _ON_BOARD = re.compile(r"/dev/(serial|ttyAMA|ttyS)\d+")
 
 
@@ -36,12 +40,15 @@ class Tap:
 
 
 class SerialPort:
-    def __init__(self, name: str, settings: SerialSettings, settle_s: float, machine: Machine) -> None:
-        self.name = name
+    def __init__(self, address: SerialAddress, settings: SerialSettings, machine: Machine) -> None:
+        self.name = address.name
         self.settings = settings
-        self._settle_s = settle_s
+        self._settle_s = address.settle
+        self._finder = PortFinder(address, machine)
         self._machine = machine
-        self._worker = machine.worker(f"serial port {name}")
+        self._worker = machine.worker(f"serial port {self.name}")
+        self.turns = asyncio.Lock()  # Held for a request and its reply.
+        self.heard_at = -math.inf  # On the loop's clock.
         self._opening = asyncio.Lock()
         self._serial: serial.Serial | None = None
         self._taps: list[Tap] = []
@@ -65,6 +72,15 @@ class SerialPort:
                 self._taps.remove(tap)
                 if not self._taps:
                     self._drop_handle()
+
+    def write(self, data: bytes) -> None:
+        """Never blocks: a request is far smaller than the kernel's buffer, unless the port has stopped sending."""
+        self._read_what_is_left()
+        with suppress(OSError):
+            if self._serial is not None and os.write(self._serial.fileno(), data) == len(data):
+                return
+        self.hang_up(_LOST)
+        raise Unreachable(f"{self.name}: {_LOST}")
 
     def hang_up(self, reason: str) -> None:
         """Close the port under all who hold it."""
@@ -98,7 +114,7 @@ class SerialPort:
 
     def _open_handle(self) -> serial.Serial:
         return serial.Serial(
-            self._machine.serial_path(self.name),
+            self._machine.serial_path(self._finder.find()),
             baudrate=self.settings.baud,
             bytesize=self.settings.data_bits,
             parity=self.settings.parity[0].upper(),
@@ -113,10 +129,10 @@ class SerialPort:
                 return f"{self.name}: no such port. Enable it in raspi-config: Interface Options, Serial Port."
             case errno.ENOENT | errno.ENODEV | errno.ENXIO:
                 return f"{self.name}: no such port. Check the cable; `ls /dev/serial/by-id` lists the adapters."
-            case errno.EACCES if owning_group(self.name) == "tty":  # Joining that group would not help.
+            case errno.EACCES if owning_group(self._finder.path) == "tty":  # Joining that group would not help.
                 return f"{self.name}: a login console holds it. Turn that off in raspi-config: Interface Options."
             case errno.EACCES | errno.EPERM:
-                return permission_denied(self.name, "dialout")
+                return permission_denied(self._finder.path, "dialout")
             case errno.EBUSY | errno.EAGAIN:
                 return f"{self.name}: in use. Stop the login console, ModemManager or other program that holds it."
         return f"{self.name}: cannot be opened as a serial port with these settings ({error}). Check `port` and `baud`."
@@ -140,11 +156,11 @@ class SerialPort:
             return
         except OSError:
             pass
-        self.hang_up("the port was lost. It was unplugged, or another program reads it.")
+        self.hang_up(_LOST)
 
     def _read(self, fd: int) -> bool:
         if data := os.read(fd, _READ_BYTES):
-            self._heard = True
+            self._heard, self.heard_at = True, asyncio.get_running_loop().time()
             for tap in self._taps:
                 tap.on_bytes(data)
         return bool(data)

@@ -1,7 +1,6 @@
 """Checking the `[source.NAME]` tables."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,8 +11,8 @@ from tickgate.config.locate import KeyPath
 from tickgate.config.plan import SimulationPlan, SourcePlan
 from tickgate.config.problems import quote
 from tickgate.config.tables import Reader, keys_of
-from tickgate.kit import Driver, Duration, Field, I2CDriver, SerialStreamDriver, option
-from tickgate.kit.drivers import UsbDevice
+from tickgate.kit import Driver, Duration, Field, I2CDriver, option
+from tickgate.kit.drivers import SerialDevice, UsbDevice
 from tickgate.readings.fields import MAX_FIELDS, MAX_MAGNITUDE, MAX_NAME_CHARS, MAX_TEXT_CHARS, Kind
 
 MAX_TAGS = 32
@@ -62,8 +61,6 @@ def plan_source(
         return None
     reader.refuse_unknown(table, path, SourceOptions, where, driver_type, also=["driver"])
     address = reader.build(where, table, path)
-    if isinstance(address, SerialAddress) and not address.port.strip():
-        reader.problems.error((*path, "port"), 'is empty; give the device\'s path, such as "/dev/ttyUSB0"')
     driver = reader.build(driver_type, table, path)
     if driver is None:
         return None
@@ -129,7 +126,7 @@ def check_sharing(reader: Reader, sources: list[SourcePlan]) -> None:
                 clash = f"this is the USB device of source {quote(other.name)} too"
                 reader.problems.error(path, f"{clash}; tell them apart with `socket` or `serial_number`")
         elif isinstance(address, SerialAddress):
-            _check_port(reader, source, first.setdefault(os.path.realpath(address.port), source))
+            _check_port(reader, source, first.setdefault(address.key, source))
 
 
 def _check_port(reader: Reader, source: SourcePlan, other: SourcePlan) -> None:
@@ -142,5 +139,5 @@ def _check_port(reader: Reader, source: SourcePlan, other: SourcePlan) -> None:
 
 def _line_settings(source: SourcePlan) -> dict[str, object]:
     assert isinstance(source.address, SerialAddress)
-    assert isinstance(source.driver, SerialStreamDriver)
+    assert isinstance(source.driver, SerialDevice)
     return vars(source.address.settings(source.driver.serial))

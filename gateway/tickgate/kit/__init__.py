@@ -1,10 +1,12 @@
 """All that the author of a driver, a simulated device or an uplink imports."""
 
-from tickgate.kit.checksums import checked_words, crc8
+from tickgate.kit.checksums import checked_words, crc8, crc16
 from tickgate.kit.drivers import (
     Driver,
     Evidence,
+    FileDriver,
     I2CDriver,
+    SerialDriver,
     SerialSettings,
     SerialStreamDriver,
     UsbDriver,
@@ -12,9 +14,9 @@ from tickgate.kit.drivers import (
     Values,
 )
 from tickgate.kit.errors import BadFrame, DeviceError, NoReply, Unreachable
-from tickgate.kit.framers import Framer, LineFramer
+from tickgate.kit.framers import Framer, HeaderFramer, LineFramer
 from tickgate.kit.options import Duration, OptionError, Size, option
-from tickgate.kit.ports import I2C, Usb
+from tickgate.kit.ports import I2C, Files, Serial, Usb
 from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, state
 
 __all__ = [
@@ -26,11 +28,16 @@ __all__ = [
     "Duration",
     "Evidence",
     "Field",
+    "FileDriver",
+    "Files",
     "Framer",
+    "HeaderFramer",
     "I2CDriver",
     "LineFramer",
     "NoReply",
     "OptionError",
+    "Serial",
+    "SerialDriver",
     "SerialSettings",
     "SerialStreamDriver",
     "Size",
@@ -44,6 +51,7 @@ __all__ = [
     "checked_words",
     "counter",
     "crc8",
+    "crc16",
     "event",
     "gauge",
     "option",

@@ -18,3 +18,20 @@ def checked_words(data: bytes) -> list[int]:
     if len(data) % 3 or any(crc8(data[at : at + 2]) != data[at + 2] for at in range(0, len(data), 3)):
         raise BadFrame("wrong CRC. Check the wiring and the pull-ups, or lower the bus speed")
     return [int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 3)]
+
+
+def crc16(data: bytes, start: int = 0xFFFF) -> int:
+    """Modbus's: the reflected polynomial 0xA001. DSMR's is the same from a `start` of 0."""
+    crc = start
+    for byte in data:
+        crc = crc >> 8 ^ _CRC16_TABLE[(crc ^ byte) & 0xFF]
+    return crc
+
+
+def _crc16_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = crc >> 1 ^ 0xA001 if crc & 1 else crc >> 1
+    return crc
+
+
+_CRC16_TABLE = [_crc16_of_byte(byte) for byte in range(256)]

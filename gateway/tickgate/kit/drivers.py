@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from tickgate.kit.framers import Framer
-from tickgate.kit.ports import I2C, Usb
+from tickgate.kit.ports import I2C, Files, Serial, Usb
 from tickgate.readings.fields import Field, Value
 
 Values = Mapping[str, Value | None]
@@ -57,10 +57,31 @@ class I2CDriver(Driver, ABC):
     async def read(self, bus: I2C) -> Values: ...
 
 
-class SerialStreamDriver(Driver, ABC):
+class FileDriver(Driver, ABC):
+    """A device that the kernel drives, and shows as files."""
+
+    @abstractmethod
+    async def read(self, files: Files) -> Values: ...
+
+
+class SerialDevice(Driver):
+    serial: SerialSettings = SerialSettings()
+    """The defaults of `baud` and its kin. A driver whose options decide them sets this in `__post_init__`."""
+
+
+class SerialDriver(SerialDevice, ABC):
+    """A serial device that answers when asked."""
+
+    async def setup(self, port: Serial) -> None:
+        """Runs before the first reading and after any failure, since the device may have lost power."""
+
+    @abstractmethod
+    async def read(self, port: Serial) -> Values: ...
+
+
+class SerialStreamDriver(SerialDevice, ABC):
     """A serial device that talks unasked."""
 
-    serial: ClassVar[SerialSettings] = SerialSettings()
     default_every_s: ClassVar[float | None] = None
     default_timeout_s: ClassVar[float] = 30.0
 

@@ -2,6 +2,7 @@
 however the stream is split into chunks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from tickgate.kit.errors import BadFrame
 
@@ -50,3 +51,41 @@ class LineFramer(Framer):
 
     def _too_long(self) -> BadFrame:
         return BadFrame(f"no line end in {self._max_frame_bytes} bytes. Check the baud rate")
+
+
+class HeaderFramer(Framer):
+    """Binary frames that open with `header`. After a bad one it looks again from the next byte, since a header can
+    occur inside a frame.
+
+    `length` is a frame's size. It may be a function of the frame's first `prefix_bytes`, which gives None for a size
+    that the device never sends.
+    """
+
+    def __init__(
+        self,
+        header: bytes,
+        length: int | Callable[[bytes], int | None],
+        is_valid: Callable[[bytes], bool],
+        prefix_bytes: int = 0,
+    ) -> None:
+        self._header, self._length, self._is_valid = header, length, is_valid
+        self._prefix_bytes = max(prefix_bytes, len(header))
+        self._partial = b""
+
+    def feed(self, data: bytes) -> list[bytes | BadFrame]:
+        stream, frames, at = self._partial + data, list[bytes | BadFrame](), 0
+        while (start := stream.find(self._header, at)) >= 0:
+            prefix = stream[start : start + self._prefix_bytes]
+            if len(prefix) < self._prefix_bytes:
+                break
+            size = self._length if isinstance(self._length, int) else self._length(prefix)
+            if size and start + size > len(stream):
+                break
+            if size and self._is_valid(frame := stream[start : start + size]):
+                frames.append(frame)
+                at = start + size
+            else:
+                frames.append(BadFrame("wrong length or checksum. Check the wiring and the baud rate"))
+                at = start + 1
+        self._partial = stream[start if start >= 0 else max(at, len(stream) - len(self._header) + 1) :]
+        return frames

@@ -97,3 +97,15 @@ class UsbModel(TalkingModel):
     def receive(self, data: bytes) -> list[bytes]:
         """Takes a report on `out_endpoint`, and gives the reports that it queues in answer."""
         raise Refused
+
+
+class FileModel(Model, ABC):
+    """What the kernel shows of a device."""
+
+    @abstractmethod
+    def files(self) -> Mapping[str, str]:
+        """The text of each file now, by absolute path."""
+
+    def disk_space(self) -> tuple[int, int] | None:
+        """Free and total bytes, if it stands for a disk too."""
+        return None

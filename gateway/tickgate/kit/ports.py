@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from tickgate.kit.framers import Framer
+
 
 class I2C(Protocol):
     """One chip. Each call is one transaction, so the bus is free for other chips during `sleep`."""
@@ -29,3 +31,25 @@ class Usb(Protocol):
         """The next report from the IN endpoint, or None if none comes in time."""
 
     async def sleep(self, seconds: float) -> None: ...
+
+
+class Serial(Protocol):
+    """A serial device that answers when asked. Sources that share its port take turns."""
+
+    async def ask(self, request: bytes, framer: Framer) -> bytes:
+        """Send the request, and give the first frame that comes after it."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Files(Protocol):
+    """What the kernel offers under /sys and /proc. Paths are absolute."""
+
+    async def read(self, path: str) -> str | None:
+        """The file's text, up to 64 KiB, or None if there is no such file."""
+
+    async def glob(self, pattern: str) -> list[str]:
+        """The paths that match, sorted."""
+
+    async def disk_space(self, path: str) -> tuple[int, int]:
+        """The free and total bytes of the file system that holds the path."""

@@ -6,13 +6,15 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from tickgate.buses.addresses import I2CAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import FileAddress, I2CAddress, SerialAddress, UsbAddress
 from tickgate.buses.machine import Machine
+from tickgate.buses.serial_identity import Adapter
 from tickgate.config.plan import GraphPlan
 from tickgate.kit import I2CDriver
 from tickgate.kit.blocking import Worker
 from tickgate.observability.logging import get_logger
 from tickgate.sim.device import Device
+from tickgate.sim.file_seam import SimulatedFiles
 from tickgate.sim.i2c_seam import SimulatedI2C
 from tickgate.sim.serial_seam import SimulatedPort
 from tickgate.sim.usb_seam import SimulatedUsb
@@ -30,6 +32,8 @@ class SimulatedMachine(Machine):
             self.clock, self.is_isolated = loop.clock, True
         self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
+        self._adapters: dict[object, Adapter] = {}
+        self._files = SimulatedFiles()
         self._i2c = SimulatedI2C()
         self._usb = SimulatedUsb(loop.clock.block if isinstance(loop, VirtualLoop) else time.sleep)
         for device in self.devices.values():
@@ -40,11 +44,26 @@ class SimulatedMachine(Machine):
         if device.model is None:
             get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
         elif isinstance(address, SerialAddress):
-            self._ports[os.path.realpath(address.port)].attach(device)
+            self._ports[os.path.realpath(address.port or self._adapter(address).path)].attach(device)
+        elif isinstance(address, FileAddress):
+            self._files.attach(device)
         elif isinstance(address, I2CAddress) and isinstance(driver, I2CDriver):
             self._i2c.attach(address.path, driver.address, device)
         elif isinstance(address, UsbAddress):
             self._usb.attach(address, device)
+
+    def _adapter(self, address: SerialAddress) -> Adapter:
+        """One that answers to the address, and to no other source's if it can be helped."""
+        number = len(self._adapters) + 1
+        usb_id, socket = address.adapter.ids(((0xFFFF, number),))[0], address.socket or f"8-{number}"
+        adapter = Adapter(f"/dev/ttySIM{number}", usb_id, address.serial_number, socket, address.interface or 0)
+        return self._adapters.setdefault(address.key, adapter)
+
+    def serial_adapters(self) -> list[Adapter]:
+        return [adapter for adapter in self._adapters.values() if self._ports[adapter.path].is_plugged_in]
+
+    def file_system(self) -> SimulatedFiles:
+        return self._files
 
     def worker(self, name: str) -> Worker:
         return InlineWorker(name, self.clock) if isinstance(self.clock, VirtualClock) else Worker(name)

@@ -22,9 +22,13 @@ class SimulatedPort:
         self._devices.append(device)
         device.on_unplug = self._after_unplug
 
+    @property
+    def is_plugged_in(self) -> bool:
+        return any(device.model for device in self._devices)
+
     def open(self) -> str:
         """The path for pyserial. Runs on the port's thread."""
-        if not any(device.model for device in self._devices):
+        if not self.is_plugged_in:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         master, slave = os.openpty()
         tty.setraw(slave)
@@ -47,7 +51,7 @@ class SimulatedPort:
                 os.write(self._pty[0], data)
 
     def _after_unplug(self) -> None:
-        if not any(device.model for device in self._devices):
+        if not self.is_plugged_in:
             self.close()
 
     def _serve(self, master: int, slave: int) -> None:

@@ -1,0 +1,100 @@
+"""How a value lies in a device's bytes. One description serves the driver, which decodes, and its model."""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import Literal
+
+from tickgate.kit.options import OptionError, option
+from tickgate.readings.fields import MAX_MAGNITUDE, Field, Kind, Value
+
+Type = Literal["uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64", "uint8", "int8", "bool"]
+Order = Literal["abcd", "cdab", "badc", "dcba", "big", "little"]
+"""Where the bytes of a number come, `a` being the most significant. `big` is abcd and `little` is dcba."""
+
+_FLOATS = {"float32": ">f", "float64": ">d"}
+_FLOAT32_DIGITS, _SCALED_DIGITS = 7, 15  # What the type holds; further digits are noise from binary fractions.
+
+
+@dataclass
+class Quantity:
+    type: Type = option("uint16", help="A `bool` is a 16-bit word, or the part of it in `bits`, that is not zero.")
+    order: Order | None = option(None, help="Of the bytes: abcd (big), cdab (low word first), badc or dcba (little).")
+    bits: list[int] = option([], help="One bit, or the lowest and highest, that hold the value. 0 is the least.")
+    scale: float = option(1.0, help="The value is the number times this, plus `offset`.")
+    offset: float = option(0.0, help="Added after `scale`.")
+    no_value: list[int] = option([], help="Numbers by which the device says that it has no value.")
+    labels: dict[str, str] = option({}, help='Text for each number, as in { 0 = "off", 3 = "bulk" }.')
+    unit: str = option("", help="Of the value, after scaling.")
+    kind: Kind | None = option(None, help="How its readings merge. By default a gauge; a flag or a label is a state.")
+    min: float = option(-MAX_MAGNITUDE, help="A lower value is left out, and counted.", min=-MAX_MAGNITUDE)
+    max: float = option(MAX_MAGNITUDE, help="A higher value is left out, and counted.", max=MAX_MAGNITUDE)
+    typical: float | None = option(None, help="What the simulated device measures.")
+
+    def __post_init__(self) -> None:
+        if not self.scale:
+            raise OptionError("scale", "cannot be 0")
+        if self.min > self.max:
+            raise OptionError("min", "is above max")
+        if self.bits and self.type in _FLOATS:
+            raise OptionError("bits", "only an integer has bits")
+        if len(self.bits) > 2 or not all(0 <= bit < 8 * self.size for bit in self.bits):
+            raise OptionError("bits", f"give one bit, or the lowest and highest, from 0 to {8 * self.size - 1}")
+        try:
+            self._labels = {int(number, 0): text for number, text in self.labels.items()}
+        except ValueError:
+            raise OptionError("labels", 'the keys are whole numbers, as in { 0 = "off" }') from None
+        self._low_bit = min(self.bits, default=0)
+        self._width = max(self.bits) - self._low_bit + 1 if self.bits else 8 * self.size
+        self._no_value = {number % (1 << self._width) for number in self.no_value}
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return int(self.type.lstrip("uintfloab") or 16) // 8
+
+    @property
+    def field(self) -> Field:
+        is_state = self.type == "bool" or bool(self.labels)
+        return Field(self.kind or ("state" if is_state else "gauge"), self.unit, self.min, self.max)
+
+    def decode(self, data: bytes) -> Value | None:
+        """`data` is its `size` bytes, as they came. None if the device has no value."""
+        ordered = self._reorder(data)
+        code = int.from_bytes(ordered) >> self._low_bit & (1 << self._width) - 1
+        if code in self._no_value:
+            return None
+        if self.type == "bool":
+            return bool(code)
+        number: float = code
+        if self.type in _FLOATS:
+            (number,) = struct.unpack(_FLOATS[self.type], ordered)
+            if not math.isfinite(number) or number in self.no_value:
+                return None
+            number = float(f"{number:.{_FLOAT32_DIGITS}g}") if self.type == "float32" else number
+        elif self.type.startswith("int") and code >> self._width - 1:
+            number = code - (1 << self._width)
+        if self._labels:
+            return self._labels.get(int(number), f"{number:g}")
+        return float(f"{number * self.scale + self.offset:.{_SCALED_DIGITS}g}")
+
+    def encode(self, value: Value) -> bytes:
+        """The nearest that the device could send. Bits outside `bits` are zero."""
+        if isinstance(value, str):
+            number = float(next((code for code, text in self._labels.items() if text == value), 0))
+        else:
+            number = float(bool(value)) if self.type == "bool" else (value - self.offset) / self.scale
+        if self.type in _FLOATS:
+            return self._reorder(struct.pack(_FLOATS[self.type], min(max(number, -3e38), 3e38)))
+        lowest = -(1 << self._width - 1) if self.type.startswith("int") else 0
+        code = round(min(max(number, lowest), lowest + (1 << self._width) - 1))
+        return self._reorder((code % (1 << self._width) << self._low_bit).to_bytes(self.size))
+
+    def _reorder(self, data: bytes) -> bytes:
+        """Between the wire's order and most significant first. Each order is its own inverse."""
+        if self.order in ("dcba", "little"):
+            return data[::-1]
+        if self.order not in ("cdab", "badc"):
+            return data
+        words = [data[at : at + 2] for at in range(0, len(data), 2)]
+        return b"".join(words[::-1] if self.order == "cdab" else (word[::-1] for word in words))
