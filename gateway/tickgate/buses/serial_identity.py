@@ -1,6 +1,5 @@
 """Finding a serial port by what its USB adapter is, or where it is plugged in, whatever its name is today."""
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,12 +59,13 @@ def _text_if_any(file: Path) -> str | None:
 
 class PortFinder:
     """A numbered name, such as /dev/ttyUSB0, stands for the adapter that had it first: after a replug it is followed
-    to its new number. Another adapter that has the name is taken only if the first is nowhere."""
+    to its new number. While it is away, a newcomer under that name replaces it; a known neighbour does not."""
 
     def __init__(self, address: SerialAddress, machine: Machine) -> None:
         self.path = address.name  # As last found.
         self._address, self._machine = address, machine
         self._followed: Adapter | None = None
+        self._neighbours: list[Adapter] = []
 
     def find(self) -> str:
         port = self._address.port
@@ -80,10 +80,13 @@ class PortFinder:
         same = [adapter for adapter in adapters if self._followed and adapter.is_same_as(self._followed)]
         if len(same) > 1:
             same = [adapter for adapter in same if self._followed and adapter.socket == self._followed.socket]
-        if same:
-            return same[0].path
-        self._followed = self._followed or next((a for a in adapters if a.path == os.path.normpath(port)), None)
-        return port
+        found = next(iter(same or [adapter for adapter in adapters if adapter.path == port]), None)
+        if found is None:
+            return port
+        if not same and any(found.is_same_as(neighbour) for neighbour in self._neighbours):
+            raise Unreachable(f"{port}: its adapter is unplugged, and another has taken the name. Check the cable.")
+        self._followed, self._neighbours = found, [adapter for adapter in adapters if adapter is not found]
+        return found.path
 
     def _by_identity(self) -> Adapter:
         found = [adapter for adapter in self._machine.serial_adapters() if adapter.answers_to(self._address)]
