@@ -1,0 +1,1 @@
+"""Aosong AHT20 and AHT10."""

@@ -1,0 +1,1 @@
+"""Texas Instruments INA219."""

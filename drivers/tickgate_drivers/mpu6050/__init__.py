@@ -1,0 +1,1 @@
+"""InvenSense MPU-6050."""

@@ -1,0 +1,1 @@
+"""Sensirion SCD4x."""

@@ -1,0 +1,66 @@
+from dataclasses import dataclass
+
+from tickgate.kit import I2C, I2CDriver, NoReply, OptionError, Values, checked_words, crc8, gauge, option
+
+_START, _STOP, _DATA_READY, _READ_MEASUREMENT = b"\x21\xb1", b"\x3f\x86", b"\xe4\xb8", b"\xec\x05"
+_SET_ALTITUDE, _SET_TEMPERATURE_OFFSET = b"\x24\x27", b"\x24\x1d"  # Held in RAM; the EEPROM is never written.
+_READY_BITS = 0x07FF  # The others are set even when it is not ready.
+
+
+@dataclass
+class Scd4x(I2CDriver):
+    """Sensirion SCD40 and SCD41: CO2, temperature and humidity.
+
+    The chip measures every 5 s. A reading is its newest measurement, and waits for the next rather than repeat one.
+    """
+
+    address: int = option(0x62, help="Always 0x62")
+    altitude: int | None = option(None, help="Metres above sea level, to correct CO2 for pressure", min=0, max=3000)
+    temperature_offset: float | None = option(
+        None, help="°C of self-heating to subtract; the chip comes set to 4", min=0, max=20
+    )
+
+    fields = {
+        "co2": gauge("ppm", 1, 40_000),  # 0 marks a measurement that failed.
+        "temperature": gauge("°C", -10, 60),
+        "humidity": gauge("%", 0, 100),
+    }
+    default_timeout_s = 10.0
+    checked_against = "real bytes"
+    simulator = "tickgate_drivers.scd4x.sim:Scd4xModel"
+
+    def __post_init__(self) -> None:
+        if self.address != 0x62:
+            raise OptionError("address", f"an SCD4x cannot be at {self.address:#04x}. Use 0x62")
+
+    async def setup(self, bus: I2C) -> None:
+        await bus.sleep(0.030)  # It may only just have been powered.
+        await bus.write(_STOP)  # It measures on through a restart of ours, and refuses settings meanwhile.
+        await bus.sleep(0.500)
+        if self.altitude is not None:
+            await _set(bus, _SET_ALTITUDE, self.altitude)
+        if self.temperature_offset is not None:
+            await _set(bus, _SET_TEMPERATURE_OFFSET, round(self.temperature_offset * 65535 / 175))
+        await bus.write(_START)
+        await bus.sleep(0.002)
+
+    async def read(self, bus: I2C) -> Values:
+        for _ in range(28):
+            if (await _ask(bus, _DATA_READY, words=1))[0] & _READY_BITS:
+                co2, t, rh = await _ask(bus, _READ_MEASUREMENT, words=3)
+                temperature, humidity = -45 + 175 * t / 65535, 100 * rh / 65535
+                return {"co2": co2, "temperature": round(temperature, 2), "humidity": round(humidity, 2)}
+            await bus.sleep(0.250)
+        raise NoReply("no new measurement in 7 s. Check that the supply can give the chip's 205 mA peaks")
+
+
+async def _ask(bus: I2C, command: bytes, words: int) -> list[int]:
+    await bus.write(command)
+    await bus.sleep(0.002)
+    return checked_words(await bus.read(3 * words))
+
+
+async def _set(bus: I2C, command: bytes, value: int) -> None:
+    word = value.to_bytes(2)
+    await bus.write(command + word + bytes([crc8(word)]))
+    await bus.sleep(0.002)

@@ -1,0 +1,1 @@
+"""Sensirion SHT4x."""

@@ -1,0 +1,1 @@
+"""Texas Instruments TMP102."""

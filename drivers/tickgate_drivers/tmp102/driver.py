@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+
+from tickgate.kit import I2C, BadFrame, I2CDriver, OptionError, Values, gauge, option
+
+_TEMPERATURE, _CONFIG = 0, 1
+_SHUTDOWN = 0x01  # In the config register's first byte.
+_EXTENDED = 0x0001  # In the temperature itself: 13 bits instead of 12.
+
+
+@dataclass
+class Tmp102(I2CDriver):
+    """Texas Instruments TMP102 and TMP112: temperature."""
+
+    address: int = option(0x48, help="0x48 to 0x4b, with the ADD0 pin at GND, V+, SDA or SCL")
+
+    fields = {"temperature": gauge("°C", -55, 150)}
+    checked_against = "real bytes"
+    simulator = "tickgate_drivers.tmp102.sim:Tmp102Model"
+
+    def __post_init__(self) -> None:
+        if not 0x48 <= self.address <= 0x4B:
+            raise OptionError("address", f"a TMP102 cannot be at {self.address:#04x}. Use 0x48 to 0x4b")
+
+    async def setup(self, bus: I2C) -> None:
+        first, second = await bus.read_register(_CONFIG, 2)
+        if first & _SHUTDOWN:  # Left so by another program, it would repeat one temperature for ever.
+            await bus.write(bytes([_CONFIG, first & ~_SHUTDOWN, second]))
+        await bus.sleep(0.040)  # It reads 0 °C until its first conversion.
+
+    async def read(self, bus: I2C) -> Values:
+        word = int.from_bytes(await bus.read_register(_TEMPERATURE, 2), signed=True)
+        sixteenths, spare_bits = divmod(word, 8 if word & _EXTENDED else 16)
+        if spare_bits & ~_EXTENDED:
+            raise BadFrame('bits are set that a TMP102 leaves clear. Check the wiring; an LM75 needs driver = "lm75"')
+        return {"temperature": sixteenths / 16}
