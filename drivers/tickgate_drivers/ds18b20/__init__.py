@@ -1,0 +1,1 @@
+"""DS18B20 1-Wire thermometers."""

@@ -1,0 +1,47 @@
+import re
+from dataclasses import dataclass
+
+from tickgate.kit import BadFrame, Framer, OptionError, SerialSettings, SerialStreamDriver, Values, crc16, option
+from tickgate_drivers.dsmr.framer import TelegramFramer
+from tickgate_drivers.dsmr.objects import FIELDS, values_of
+
+_TELEGRAM = re.compile(r"(/[^!]*!)([0-9A-Fa-f]{0,4})\r\n")
+_OBJECT = re.compile(r"(\d+-\d+:\d+\.\d+\.\d+)\((.*)\)")
+_MARK_OF_CRC_VERSIONS = re.compile(r":0\.2\.8\(|:96\.1\.4\(|\(\d{12}[WS]\)")  # A version line, or a time's season.
+_MARK_OF_OLD_VERSIONS = re.compile(r"1-0:1\.8\.1\(\d{5}[.*]")  # Later ones have six digits.
+
+
+@dataclass
+class Dsmr(SerialStreamDriver):
+    """Dutch, Belgian and other smart meters, by the P1 port (DSMR 2.2 to 5): electricity, gas, water and heat."""
+
+    version: int | float | str = option(5, help="the meter's: 2.2 and 3 talk at 9600 7E1, and 4 and 5 at 115200 8N1")
+
+    fields = FIELDS
+    checked_against = "real bytes"
+    simulator = "tickgate_drivers.dsmr.sim:DsmrModel"
+
+    def __post_init__(self) -> None:
+        match = re.fullmatch(r"(?:[de]smr)?\s*v?([2-5])(?:\.\d){0,2}", str(self.version).strip().lower())
+        if not match:
+            raise OptionError("version", "there is no such DSMR version. Write 2.2, 3, 4 or 5")
+        self._is_old = int(match[1]) < 4
+        self.serial = SerialSettings(9600, 7, "even") if self._is_old else SerialSettings(115200)
+
+    def framer(self) -> Framer:
+        return TelegramFramer()
+
+    def decode(self, frame: bytes) -> Values | None:
+        match = _TELEGRAM.fullmatch(re.sub(r"\r?\n", "\r\n", frame.decode("latin-1")))
+        if not match:
+            raise BadFrame("not a P1 telegram. Check `version`, and that the meter does not encrypt")
+        text, crc = match.groups()
+        if crc and int(crc, 16) != crc16(text.encode("latin-1"), start=0):
+            raise BadFrame("wrong CRC. Check the cable, and that no other program is reading the port")
+        objects = [_OBJECT.fullmatch(line) for line in text.replace("\r\n(", "(").split("\r\n")[1:-1] if line]
+        if not crc:
+            if _MARK_OF_CRC_VERSIONS.search(text) or not (self._is_old or _MARK_OF_OLD_VERSIONS.search(text)):
+                raise BadFrame("a telegram has lost its CRC. Check the cable")
+            if not all(objects):
+                raise BadFrame("a telegram has a damaged line. Check the cable")
+        return values_of({found[1]: found[2].split(")(") for found in objects if found}) or None

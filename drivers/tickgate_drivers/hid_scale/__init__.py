@@ -1,0 +1,1 @@
+"""USB postal and shop scales."""

@@ -1,0 +1,1 @@
+"""USB UPSes that speak the Megatec protocol."""

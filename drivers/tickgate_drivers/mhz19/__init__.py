@@ -1,0 +1,1 @@
+"""Winsen MH-Z19 CO2 sensors."""

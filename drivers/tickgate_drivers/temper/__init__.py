@@ -1,0 +1,1 @@
+"""PCsensor TEMPer USB thermometers."""

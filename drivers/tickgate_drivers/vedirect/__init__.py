@@ -1,0 +1,1 @@
+"""Victron products with a VE.Direct port."""

@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+
+from tickgate.kit import BadFrame, Framer, SerialSettings, SerialStreamDriver, Values
+from tickgate_drivers.vedirect.framer import BlockFramer
+from tickgate_drivers.vedirect.labels import LABELS
+
+_NOT_DISCHARGING = ("TTG", "-1")
+
+
+@dataclass
+class VeDirect(SerialStreamDriver):
+    """Victron solar chargers, battery monitors and inverters, by VE.Direct. Each gives the fields that it has."""
+
+    serial = SerialSettings(baud=19200)
+    fields = {label.name: label.field for label in LABELS.values()}
+    checked_against = "real bytes"
+    simulator = "tickgate_drivers.vedirect.sim:VeDirectModel"
+
+    def framer(self) -> Framer:
+        return BlockFramer()
+
+    def decode(self, frame: bytes) -> Values | None:
+        lines = [line.partition("\t") for line in frame[:-1].decode("latin-1").split("\r\n")]
+        texts = {key: text for key, _, text in lines}
+        if len(texts) < len(lines):  # One in 256 such joins has a good checksum.
+            raise BadFrame("two blocks have run together. Check the cable")
+        return {
+            LABELS[key].name: LABELS[key].parse(text)
+            for key, text in texts.items()
+            if key in LABELS and (key, text) != _NOT_DISCHARGING
+        } or None
