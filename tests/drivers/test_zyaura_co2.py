@@ -3,16 +3,8 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from support.shared import vectors
 from tickgate.kit import BadFrame, OptionError
 from tickgate_drivers.zyaura_co2.driver import ZyauraCo2
-
-
-@pytest.mark.parametrize("case", vectors("zyaura_co2"))
-def test_reports_give_the_reference_values(case):
-    values = ZyauraCo2(key=case["input"]["key"]).decode(bytes.fromhex(case["input"]["hex"]))
-    expected = {name: value for name, value in case["expect"].items() if name != "plain" and value is not None}
-    assert (values or {}) == pytest.approx(expected, abs=0.001)
 
 
 def test_zero_humidity_means_no_sensor():

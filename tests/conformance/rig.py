@@ -1,0 +1,110 @@
+"""One source in a whole gateway on the virtual clock, with a wire that can alter what its simulated device sends."""
+
+import asyncio
+from contextlib import suppress
+
+from support.gateway import VirtualRun
+from tickgate.kit.models import FileModel, I2CModel, UsbModel
+
+PATIENCE_S = 240  # Longer than any warm-up or backoff.
+
+
+def untouched(request, reply):
+    return reply
+
+
+class Rig:
+    """`wire(request, reply)` gives the bytes that arrive in the place of `reply`. `request` is the host's last
+    message, or a file's path, and None for what a device says unasked."""
+
+    def __init__(self, run):
+        self.machine, self.device, self.node = run.machine, run.machine.devices["device"], run.node("device")
+        self.counts, self.script = self.node.counts, self.device.world.script
+        self.wire = untouched
+        self.requests, self.readings, self.failures = [], [], []
+        self._news = asyncio.Event()
+        self._listen()
+        self._intercept(self.device.model)
+
+    def hold_still(self):
+        """Take the daily swing and the noise out of the device's surroundings."""
+        self.device.world.level = lambda name, typical, swing=0.0, noise=0.0: self.script.get(name, typical)
+
+    def plug_in(self):
+        self.device.plug_in()
+        self._intercept(self.device.model)
+
+    async def outcome(self):
+        """The next reading's values, or None if the source reports a failure first."""
+        readings = len(self.readings)
+        self._news.clear()
+        async with asyncio.timeout(PATIENCE_S):
+            await self._news.wait()
+        return self.readings[-1] if len(self.readings) > readings else None
+
+    async def reading(self, field=None, patience_s=PATIENCE_S):
+        """The next reading, or the next that has the field. None if none comes."""
+        seen = len(self.readings)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                while not (found := [values for values in self.readings[seen:] if not field or field in values]):
+                    await self.outcome()
+                return found[-1]
+        return None
+
+    def _listen(self):
+        report = self.node.health.down
+
+        def on_reading(record):
+            self.readings.append(dict(record.values))
+            self._news.set()
+
+        def on_failure(reason):
+            report(reason)
+            self.failures.append(reason)
+            self._news.set()
+
+        self.node.on_reading, self.node.health.down = on_reading, on_failure
+
+    def _intercept(self, model):
+        if isinstance(model, I2CModel):
+            write, read = model.write, model.read
+            model.write = lambda data: self.requests.append(data) or write(data)
+            model.read = lambda count: self.wire(b"".join(self.requests[-1:]), read(count))[:count]
+        elif isinstance(model, FileModel):
+            files = model.files
+            model.files = lambda: {
+                path: self.wire(path, text.encode()).decode(errors="replace") for path, text in files().items()
+            }
+        elif isinstance(model, UsbModel):
+            self._intercept_usb(model)
+        else:
+            speak, receive = model.speak, model.receive
+            model.speak = lambda: self.wire(None, speak())
+            model.receive = lambda data: self.requests.append(data) or self.wire(data, receive(data))
+
+    def _intercept_usb(self, model):
+        speak, receive, control, size = model.speak, model.receive, model.control, model.report_bytes
+
+        def carry(request, reports):
+            self.requests += [request] if request else []
+            sent = b"".join(reports)
+            data = self.wire(request, sent)
+            return reports if data == sent else [data[at : at + size] for at in range(0, len(data), size)]
+
+        model.speak = lambda: carry(None, speak())
+        model.receive = lambda data: carry(data, receive(data))
+        model.control = lambda *request: carry(request[-1], control(*request))
+
+
+def play(facts, script):
+    """Runs `async script(rig)`. Whatever it does to the device, the driver may raise only a DeviceError."""
+    rigs = []
+
+    async def start(run):
+        rigs.append(Rig(run))
+        await script(rigs[0])
+
+    VirtualRun(facts.graph).play(start)
+    assert not [reason for reason in rigs[0].failures if "its driver raised" in reason]
+    return rigs[0]

@@ -1,0 +1,34 @@
+"""Each kind of checksum, as a function that mends it in a damaged frame, so that the damage reaches the decoder."""
+
+import re
+from functools import reduce
+from operator import xor
+
+from tickgate.kit import crc8
+
+
+def _crc16(data, crc):
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0xA001 if crc & 1 else 0)
+    return crc
+
+
+def _each(pattern, mend):
+    return lambda data: re.sub(pattern, lambda match: mend(match[1]), data, flags=re.DOTALL)
+
+
+SEALS = {
+    "none": lambda data: data,
+    "scrambled": lambda data: data,
+    "crc8": lambda data: data[:-1] + bytes([crc8(data[:-1])]) if len(data) > 2 else data,
+    "crc8 of each word": _each(rb"(..).", lambda word: word + bytes([crc8(word)])),
+    "modbus": lambda data: data[:-2] + _crc16(data[:-2], 0xFFFF).to_bytes(2, "little"),
+    "dsmr": _each(rb"(/[^!]*!)[0-9A-F]*", lambda body: b"%b%04X" % (body, _crc16(body, 0))),
+    "nmea": _each(rb"(\$[^*$]*)\*..", lambda body: b"%b*%02X" % (body, reduce(xor, body[1:], 0))),
+    "vedirect": _each(rb"(\r\n.*?Checksum\t).", lambda body: body + bytes([-sum(body) & 0xFF])),
+    "sum16": lambda data: data[:-2] + (sum(data[:-2]) & 0xFFFF).to_bytes(2),
+    "sum8 before a tail": lambda data: data[:-2] + bytes([sum(data[2:-2]) & 0xFF]) + data[-1:],
+    "negated sum8": lambda data: data[:-1] + bytes([-sum(data[1:-1]) & 0xFF]),
+}
