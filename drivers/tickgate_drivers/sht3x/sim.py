@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tickgate.kit.models import I2CModel, Refused
 from tickgate.kit.options import option
-from tickgate_drivers._sim_parts import air_humidity, air_temperature, counts, reached
+from tickgate_drivers._sim_parts import air_humidity, air_temperature, checked_words, counts, reached
 
 # The longest times, at the lowest supply voltage, for high, medium and low repeatability.
 _MEASURE_S = {0x2400: 0.0155, 0x240B: 0.0065, 0x2416: 0.0045}
@@ -18,14 +18,6 @@ _COMMAND_GAP_S = 0.001
 
 _ALERT, _HEATING, _WAS_RESET, _BAD_COMMAND = 1 << 15, 1 << 13, 1 << 4, 1 << 1
 _HEATER_RISE_C = 3.0
-
-
-def _with_crc(word: int) -> bytes:
-    """The CRC is the remainder of a long division by x⁸ + x⁵ + x⁴ + 1, with the first byte inverted."""
-    remainder = (word ^ 0xFF00) << 8
-    while remainder > 0xFF:
-        remainder ^= 0x131 << (remainder.bit_length() - 9)
-    return (word << 8 | remainder).to_bytes(3, "big")
 
 
 @dataclass
@@ -67,7 +59,7 @@ class Sht3xModel(I2CModel):
         if command in _MEASURE_S or command in _MEASURE_STRETCHING:
             self._reply = self._measure()
         elif command == _READ_STATUS:
-            self._reply = _with_crc(self._status)
+            self._reply = checked_words(self._status)
         elif command == _CLEAR_STATUS:
             self._status &= _HEATING
         elif command == _RESET:
@@ -84,4 +76,4 @@ class Sht3xModel(I2CModel):
     def _measure(self) -> bytes:
         temperature = air_temperature(self.world) + (_HEATER_RISE_C if self._status & _HEATING else 0.0)
         words = (temperature + 45) / 175, air_humidity(self.world) / 100
-        return b"".join(_with_crc(counts(fraction * 0xFFFF, 16)) for fraction in words)
+        return checked_words(*(counts(fraction * 0xFFFF, 16) for fraction in words))
