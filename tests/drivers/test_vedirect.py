@@ -17,7 +17,14 @@ def readings(stream, chunk=4096):
     driver = VeDirect()
     framer = driver.framer()
     frames = [frame for at in range(0, len(stream), chunk) for frame in framer.feed(stream[at : at + chunk])]
-    return ["bad" if isinstance(frame, BadFrame) else driver.decode(frame) for frame in frames]
+    return [decoded(driver, frame) for frame in frames]
+
+
+def decoded(driver, frame):
+    try:
+        return "bad" if isinstance(frame, BadFrame) else driver.decode(frame)
+    except BadFrame:
+        return "bad"
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 100_000])

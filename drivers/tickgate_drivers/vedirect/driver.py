@@ -20,6 +20,8 @@ class VeDirect(SerialStreamDriver):
         return BlockFramer()
 
     def decode(self, frame: bytes) -> Values | None:
+        if sum(frame) & 0xFF:
+            raise BadFrame("wrong checksum. Check the cable, and that no other program is reading the port")
         lines = [line.partition("\t") for line in frame[:-1].decode("latin-1").split("\r\n")]
         texts = {key: text for key, _, text in lines}
         if len(texts) < len(lines):  # One in 256 such joins has a good checksum.

@@ -35,8 +35,6 @@ def _without_noise(text: bytes, checksum: int) -> list[bytes | BadFrame]:
     lines = text.split(b"\r\n")
     start = 1 + max(at for at, line in enumerate(lines) if at == 0 or not _LINE.fullmatch(line))
     block = b"\r\n" + b"\r\n".join(lines[start:]) + bytes([checksum])
-    if sum(block) & 0xFF:
-        return [BadFrame("wrong checksum. Check the cable, and that no other program is reading the port")]
-    if any(b"\t" in line for line in lines[:start]):
+    if sum(block) & 0xFF == 0 and any(b"\t" in line for line in lines[:start]):  # A bad block is counted when decoded.
         return [BadFrame("a block is cut short. Check the cable"), block]
     return [block]
