@@ -71,3 +71,9 @@ def test_registers_only_rise_across_power_cuts(code):
         totals.append(number(lines(DsmrModel(world).speak())[code]))
     assert totals == sorted(totals)
     assert totals[-1] > totals[0]
+
+
+def test_scripted_totals_water_and_heat_get_lines_of_their_own():
+    sent = lines(DsmrModel(FakeWorld({"energy_import": 6545766, "water": 1.5, "heat": 240.86})).speak())
+    assert (sent["1-0:1.8.0"], sent["0-2:24.1.0"], sent["0-3:24.1.0"]) == ("(006545766*Wh)", "(007)", "(004)")
+    assert (number(sent["0-2:24.2.1"]), number(sent["0-3:24.2.1"])) == (1.5, 240.86)

@@ -49,3 +49,8 @@ def test_echoes_an_unknown_command_and_stalls_a_short_piece():
 @pytest.mark.parametrize(("thermometer", "text"), [(True, "-5.5"), (False, "--.-")])
 def test_temperature_keeps_its_width(thermometer, text):
     assert status(MegatecUpsModel(FakeWorld({"temperature": -5.5}), thermometer=thermometer))[6] == text
+
+
+def test_a_unit_of_the_qs_dialect_echoes_q1():
+    ups = MegatecUpsModel(FakeWorld(options={"query": "QS"}))
+    assert (send(ups, "QS")[0], send(ups, "Q1")[:3]) == ("(", "Q1\r")

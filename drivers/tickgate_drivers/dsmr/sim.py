@@ -88,6 +88,9 @@ class DsmrModel(SerialModel):
         lines.append(f"0-0:96.1.1({_METER_ID})")
         for code, name in _REGISTERS.items():
             lines.append(f"1-0:{code}({_fixed(self._total(name, utc) / 1000, 5 if old else 6, 3)}*kWh)")
+        for code, name in (("1.8.0", "energy_import"), ("2.8.0", "energy_export")):
+            if self.world.scripted(name) is not None:  # Dutch meters have no such totals; Austrian ones do.
+                lines.append(f"1-0:{code}({_fixed(level(name, 0.0), 9, 0)}*Wh)")
         lines += [
             f"0-0:96.14.0({_fixed(level('tariff', _TARIFF[utc.hour]), 4, 0)})",
             f"1-0:1.7.0({_fixed(taken / 1000, *power_format)}*kW)",
@@ -96,7 +99,7 @@ class DsmrModel(SerialModel):
         ]
         if not old:
             lines += ["1-0:99.97.0(0)(0-0:96.7.19)", *self._phases(taken + given)]
-        telegram = "\r\n".join([*lines, *self._gas(utc), "!"]).encode("ascii")
+        telegram = "\r\n".join([*lines, *self._gas(utc), *self._other_meters(utc), "!"]).encode("ascii")
         return telegram + b"\r\n" if old else with_crc(telegram)
 
     def _total(self, name: str, utc: datetime) -> float:
@@ -115,6 +118,15 @@ class DsmrModel(SerialModel):
                 volts = self.world.level(f"voltage_l{phase}", 231.0, 2.0, 0.3)
                 voltages.append(f"1-0:{12 + 20 * phase}.7.0({_fixed(volts, 4, 1)}*V)")
         return voltages + currents
+
+    def _other_meters(self, utc: datetime) -> list[str]:
+        """A water or heat meter is connected only if its reading is scripted."""
+        lines = []
+        for channel, kind, name, unit, decimals in ((2, 7, "water", "m3", 3), (3, 4, "heat", "GJ", 2)):
+            if self.world.scripted(name) is not None:
+                reading = _fixed(self.world.level(name, 0.0), 5, decimals)
+                lines += [f"0-{channel}:24.1.0({kind:03})", f"0-{channel}:24.2.1({_stamp(utc)})({reading}*{unit})"]
+        return lines
 
     def _gas(self, utc: datetime) -> list[str]:
         minute = utc.minute - utc.minute % 5 if self._version == 5 else 0  # The gas meter reports only now and then.

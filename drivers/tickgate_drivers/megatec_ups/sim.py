@@ -53,7 +53,7 @@ class MegatecUpsModel(UsbModel):
 
     def _obey(self, command: str) -> str:
         now = self.world.now()
-        if command == "Q1":
+        if command == self.world.options.get("query", "Q1"):  # A unit knows one dialect, Q1 or QS.
             return self._status()
         if command == "F":
             return "#230.0 003 12.00 50.0\r"

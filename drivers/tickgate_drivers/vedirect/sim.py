@@ -13,6 +13,8 @@ _Lines = dict[str, float | str]
 _NUMBERS = {
     "V": ("battery_voltage", 1000),
     "VS": ("starter_voltage", 1000),
+    "VM": ("midpoint_voltage", 1000),
+    "DM": ("midpoint_deviation", 10),
     "I": ("battery_current", 1000),
     "P": ("battery_power", 1),
     "VPV": ("panel_voltage", 1000),
@@ -23,6 +25,25 @@ _NUMBERS = {
     "TTG": ("time_to_go", 1 / 60),
     "T": ("battery_temperature", 1),
     "ERR": ("error_code", 1),
+    "AC_OUT_V": ("ac_voltage", 100),
+    "AC_OUT_I": ("ac_current", 10),
+    "AC_OUT_S": ("ac_apparent_power", 1),
+    "H1": ("deepest_discharge", 1000),
+    "H2": ("last_discharge", 1000),
+    "H3": ("average_discharge", 1000),
+    "H4": ("charge_cycles", 1),
+    "H5": ("full_discharges", 1),
+    "H6": ("charge_drawn", -1000),
+    "H7": ("min_battery_voltage", 1000),
+    "H8": ("max_battery_voltage", 1000),
+    "H9": ("time_since_full", 1),
+    "H10": ("synchronizations", 1),
+    "H11": ("low_voltage_alarms", 1),
+    "H12": ("high_voltage_alarms", 1),
+    "H13": ("low_starter_voltage_alarms", 1),
+    "H14": ("high_starter_voltage_alarms", 1),
+    "H15": ("min_starter_voltage", 1000),
+    "H16": ("max_starter_voltage", 1000),
     "H17": ("energy_discharged", 0.1),
     "H18": ("energy_charged", 0.1),
     "H19": ("yield_total", 0.1),
@@ -100,10 +121,13 @@ class VeDirectModel(SerialModel):
         groups = self._charger(day, second / 3600) if self.product == "mppt" else self._monitor(day, second / 3600)
         # A scripted field that this product lacks is sent too, as a better-equipped one would.
         for label, name in _FIELDS.items():
-            if self.world.scripted(name) is not None and label not in groups[0] and label not in groups[-1]:
-                if len(groups[-1]) + 1 >= _MAX_BLOCK_LINES and len(groups) == 1:
-                    groups.append({})
-                groups[-1 if label[0] == "H" or self.product == "mppt" else 0][label] = 0
+            if self.world.scripted(name) is not None and not any(label in lines for lines in groups):
+                home = groups[-1 if label.startswith("H") else 0]
+                if len(home) + 1 >= _MAX_BLOCK_LINES:
+                    if len(groups[-1]) + 1 >= _MAX_BLOCK_LINES:
+                        groups.append({})
+                    home = groups[-1]
+                home[label] = 0
         return [block([f"{label}\t{self._text(label, value)}" for label, value in lines.items()]) for lines in groups]
 
     def _text(self, label: str, made_up: float | str) -> str:
@@ -172,14 +196,14 @@ class VeDirectModel(SerialModel):
             "FW": "0308",
         }
         history: _Lines = {
-            "H1": -1000 * _CYCLE_AH,
-            "H2": -1000 * _CYCLE_AH,
+            "H1": -_CYCLE_AH,
+            "H2": -_CYCLE_AH,
             "H3": 0,
             "H4": 0,
             "H5": 0,
-            "H6": -1000 * _CYCLE_AH * discharges,
-            "H7": 12_100,
-            "H8": 13_300,
+            "H6": _CYCLE_AH * discharges,
+            "H7": 12.1,
+            "H8": 13.3,
             "H9": (hour - 18) % 24 * 3600,
             "H10": day,
             "H11": 0,
