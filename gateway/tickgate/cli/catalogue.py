@@ -1,6 +1,7 @@
 """`drivers`."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,18 +9,18 @@ import click
 from tickgate.config import catalogue
 from tickgate.config.describe import describe_driver
 from tickgate.config.locate import fold
-from tickgate.config.problems import quote, suggest
 from tickgate.kit import Driver
 
 
 def find_driver(name: str) -> tuple[str, type[Driver]]:
-    installed = catalogue.installed_drivers()
-    if fold(name) not in installed:
-        raise click.UsageError(f"unknown driver {quote(name)}{suggest(name, installed)}")
+    """Its short name, which for a profile's path is the file's, and its class."""
     try:
-        return fold(name), catalogue.load(installed[fold(name)])
-    except Exception as error:  # Another package's driver can fail in any way.
-        raise click.ClickException(f"driver {quote(name)} cannot be loaded: {error}") from None
+        driver = catalogue.load_driver(name)
+    except catalogue.UnknownDriver as error:
+        raise click.UsageError(str(error)) from None
+    except catalogue.BrokenDriver as errors:
+        raise click.ClickException(str(errors)) from None
+    return Path(name).stem if catalogue.is_profile_path(name) else fold(name.strip()), driver
 
 
 def show_drivers(name: str | None, as_json: bool) -> None:

@@ -22,12 +22,13 @@ from tickgate.sources.screen import FieldScreen
 _CAUSES_SHOWN = 5
 
 
-def decode_file(name: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
-    name, driver_type = find_driver(name)
+def decode_file(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
+    name, driver_type = find_driver(driver)
     if not issubclass(driver_type, SerialStreamDriver):
         raise click.UsageError(f'"{name}" is not a streaming serial device, so it has no bytes to decode')
-    source = _source(name, options)
-    assert isinstance(source.driver, SerialStreamDriver)
+    source = _source(driver, options)
+    if not isinstance(source.driver, SerialStreamDriver):
+        raise click.UsageError(f'this model of "{name}" answers only when asked, so it has no stream to decode')
     faults: Counter[str] = Counter()
 
     def note(fault: str) -> None:
@@ -63,7 +64,7 @@ def _frames(framer: Framer, file: BufferedIOBase) -> Iterator[bytes | BadFrame]:
 
 
 def _source(name: str, options: tuple[str, ...]) -> SourcePlan:
-    lines = ["[source.file]", f'driver = "{name}"', 'port = "-"', *map(_as_toml, options)]
+    lines = ["[source.file]", f"driver = {json.dumps(name, ensure_ascii=False)}", 'port = "-"', *map(_as_toml, options)]
     try:
         sources = parse_graph("\n".join(lines)).sources
     except InvalidGraph as errors:

@@ -3,7 +3,13 @@
 import pkgutil
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+from tickgate.config.locate import fold
+from tickgate.config.problems import InvalidGraph, quote, suggest
+from tickgate.kit import Driver
 
 DRIVER_GROUP = "tickgate.drivers"
 
@@ -29,11 +35,52 @@ SINK_TYPES = {
 }
 
 
+class UnknownDriver(LookupError):
+    """No installed driver has the name."""
+
+
+class BrokenDriver(Exception):
+    """Its text has a line for each error."""
+
+
 @cache
 def installed_drivers() -> dict[str, str]:
-    """Ours and other packages' alike, as "module:Class" by name."""
-    return dict(sorted((point.name.lower(), point.value) for point in entry_points(group=DRIVER_GROUP)))
+    """Ours and other packages' alike, by name: "module:Class", or a package that holds profile.toml."""
+    return dict(sorted((fold(point.name), point.value) for point in entry_points(group=DRIVER_GROUP)))
 
 
 def load(reference: str) -> Any:
     return pkgutil.resolve_name(reference)
+
+
+def is_profile_path(name_or_path: str) -> bool:
+    return "/" in name_or_path or name_or_path.strip().lower().endswith(".toml")
+
+
+def load_driver(name_or_path: str | Path, folder: Path = Path()) -> type[Driver]:
+    """An installed driver, or the profile at a path that starts from `folder`. Raises UnknownDriver or BrokenDriver."""
+    written = str(name_or_path).strip()
+    if isinstance(name_or_path, Path) or is_profile_path(written):
+        return _load_profile(folder / written)
+    installed = installed_drivers()
+    if fold(written) not in installed:
+        raise UnknownDriver(f"unknown driver {quote(written)}{suggest(written, installed)}")
+    broken = f"driver {quote(fold(written))} cannot be loaded"
+    try:
+        found = load(installed[fold(written)])
+    except Exception as error:  # Another package's driver can fail in any way.
+        raise BrokenDriver(f"{broken}: {error}") from None
+    if isinstance(found, ModuleType) and hasattr(found, "__path__"):
+        return _load_profile(Path(next(iter(found.__path__)), "profile.toml"))
+    if not (isinstance(found, type) and issubclass(found, Driver)):
+        raise BrokenDriver(f"{broken}: its entry point names neither a driver class nor a package with profile.toml")
+    return found
+
+
+def _load_profile(path: Path) -> type[Driver]:
+    from tickgate.config.profiles import load_profile
+
+    try:
+        return load_profile(path)
+    except InvalidGraph as errors:
+        raise BrokenDriver(str(errors)) from None

@@ -2,7 +2,6 @@
 
 import re
 import socket
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from tickgate.config import catalogue
 from tickgate.config.controls import check_controls
+from tickgate.config.documents import parse_toml, read_text
 from tickgate.config.field_flow import FieldFlow
 from tickgate.config.locate import KeyPath, fold
 from tickgate.config.observability import ObservabilityOptions
@@ -18,7 +18,7 @@ from tickgate.config.problems import InvalidGraph, Problems, quote
 from tickgate.config.sources import check_sharing, plan_source
 from tickgate.config.tables import Reader
 from tickgate.config.wiring import Inputs, Wiring
-from tickgate.kit import Duration, Size, option
+from tickgate.kit import Driver, Duration, Size, option
 from tickgate.kit.uplinks import Uplink
 from tickgate.nodes.options import NodeOptions
 
@@ -28,9 +28,6 @@ DEFAULT_SPOOL_BYTES = 256_000_000
 
 _SECTIONS = ("source", "node", "sink")
 _NAME = re.compile(r"\w[\w -]{0,63}")
-# tomllib takes quadratic time over a deep key, and Python refuses to print a very long number.
-_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
-_LONG_NUMBER = re.compile(r"\b0[xob][0-9A-Fa-f_]{1000}")
 
 _Tables = dict[str, dict[str, Any]]
 
@@ -47,25 +44,14 @@ class SinkOptions:
 
 def load_graph(path: Path) -> GraphPlan:
     """Raises InvalidGraph."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise InvalidGraph(f"{path}: a graph file has at most 1 MiB")
-        text = content.decode("utf-8-sig")
-    except OSError as error:
-        raise InvalidGraph(f"{path}: cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidGraph(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-    return parse_graph(text, path)
+    return parse_graph(read_text(path, MAX_FILE_BYTES, "a graph file has at most 1 MiB"), path)
 
 
 def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     """`path` names the text in errors, and relative paths in it start from that folder."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     reader = Reader(Problems(str(path), text), path.absolute().parent)
-    document = reader.table(_parse_toml(text, path), ())
+    document = reader.table(parse_toml(text, path), ())
     reader.refuse_unknown(document, (), also=["gateway", "observability", *_SECTIONS])
     if sum(len(part) for section in _SECTIONS if isinstance(part := document.get(section), dict)) > MAX_NODES:
         raise InvalidGraph(f"{path}: a graph has at most {MAX_NODES:,} sources, nodes and sinks")
@@ -75,9 +61,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     if not source_tables and not reader.problems.count:
         reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
 
-    drivers = catalogue.installed_drivers()
     sources: dict[str, SourcePlan | None] = {
-        name: plan_source(reader, name, table, _find_type(reader, ("source", name), table, "driver", drivers))
+        name: plan_source(reader, name, table, _find_driver(reader, name, table, path.parent))
         for name, table in source_tables.items()
     }
     enabled = [source for source in sources.values() if source]
@@ -101,33 +86,6 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     return GraphPlan(
         gateway, enabled, nodes, sinks, reader.problems.warnings(), observability or ObservabilityOptions()
     )
-
-
-def _parse_toml(text: str, path: Path) -> dict[str, Any]:
-    for pattern, limit in (
-        (_DEEP_KEY, "a key has at most 64 parts"),
-        (_LONG_NUMBER, "a number has under 1,000 digits"),
-    ):
-        if found := pattern.search(text):
-            line = text.count("\n", 0, found.start()) + 1
-            raise InvalidGraph(f"{path}:{line}: {limit}")
-    try:
-        return tomllib.loads(text)
-    except RecursionError:
-        raise InvalidGraph(f"{path}: its keys or lists are nested too deeply") from None
-    except ValueError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = int(place[1]) if place else text.count("\n") + 1
-        hint = _syntax_hint(str(error), text.split("\n")[line - 1])
-        raise InvalidGraph(f"{path}:{line}: not valid TOML: {error}{hint}") from None
-
-
-def _syntax_hint(error: str, line: str) -> str:
-    if unseen := next((char for char in line if not char.isprintable() and char != "\t"), None):
-        return f". The line holds an invisible character, U+{ord(unseen):04X}; type it again"
-    if re.match("Invalid value|Expected newline", error):
-        return '. Text needs straight quotes, as in every = "10s"'
-    return ""
 
 
 def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
@@ -155,6 +113,23 @@ def _named_tables(reader: Reader, document: Mapping[str, Any]) -> list[_Tables]:
     return sections
 
 
+def _find_driver(reader: Reader, name: str, table: Mapping[str, Any], folder: Path) -> type[Driver] | None:
+    path = ("source", name)
+    if "driver" not in table:
+        reader.problems.error(
+            path, f'key "driver" is missing; it is one of: {", ".join(catalogue.installed_drivers())}'
+        )
+        return None
+    try:
+        return catalogue.load_driver(str(table["driver"]), folder)
+    except catalogue.UnknownDriver:
+        reader.problems.unknown(path, "driver", str(table["driver"]), catalogue.installed_drivers(), (*path, "driver"))
+    except catalogue.BrokenDriver as errors:
+        for line in str(errors).split("\n"):
+            reader.problems.error((*path, "driver"), line)
+    return None
+
+
 def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], key: str, known: Mapping[str, str]) -> Any:
     if key not in table:
         reader.problems.error(path, f'key "{key}" is missing; it is one of: {", ".join(known)}')
@@ -165,7 +140,7 @@ def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], key: str
         return None
     try:
         return catalogue.load(known[name])
-    except Exception as error:  # Another package's driver can fail in any way.
+    except Exception as error:  # What it imports can fail in any way.
         reader.problems.error((*path, key), f"{name} cannot be loaded: {error}")
         return None
 

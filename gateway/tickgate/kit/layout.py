@@ -8,11 +8,14 @@ from typing import Literal
 from tickgate.kit.options import OptionError, option
 from tickgate.readings.fields import MAX_MAGNITUDE, Field, Kind, Value
 
-Type = Literal["uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64", "uint8", "int8", "bool"]
+Type = Literal[
+    "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64", "uint8", "int8", "bool", "bool8"
+]
 Order = Literal["abcd", "cdab", "badc", "dcba", "big", "little"]
 """Where the bytes of a number come, `a` being the most significant. `big` is abcd and `little` is dcba."""
 
 _FLOATS = {"float32": ">f", "float64": ">d"}
+_FLAGS = ("bool", "bool8")
 _FLOAT32_DIGITS, _SCALED_DIGITS = 7, 15  # What the type holds; further digits are noise from binary fractions.
 
 
@@ -55,7 +58,7 @@ class Quantity:
 
     @property
     def field(self) -> Field:
-        is_state = self.type == "bool" or bool(self.labels)
+        is_state = self.type in _FLAGS or bool(self.labels)
         return Field(self.kind or ("state" if is_state else "gauge"), self.unit, self.min, self.max)
 
     def decode(self, data: bytes) -> Value | None:
@@ -64,7 +67,7 @@ class Quantity:
         code = int.from_bytes(ordered) >> self._low_bit & (1 << self._width) - 1
         if code in self._no_value:
             return None
-        if self.type == "bool":
+        if self.type in _FLAGS:
             return bool(code)
         number: float = code
         if self.type in _FLOATS:
@@ -75,7 +78,7 @@ class Quantity:
         elif self.type.startswith("int") and code >> self._width - 1:
             number = code - (1 << self._width)
         if self._labels:
-            return self._labels.get(int(number), f"{number:g}")
+            return self._labels.get(int(number), f"{number:.15g}")
         return float(f"{number * self.scale + self.offset:.{_SCALED_DIGITS}g}")
 
     def encode(self, value: Value) -> bytes:
@@ -83,12 +86,17 @@ class Quantity:
         if isinstance(value, str):
             number = float(next((code for code, text in self._labels.items() if text == value), 0))
         else:
-            number = float(bool(value)) if self.type == "bool" else (value - self.offset) / self.scale
+            number = float(bool(value)) if self.type in _FLAGS else (value - self.offset) / self.scale
         if self.type in _FLOATS:
             return self._reorder(struct.pack(_FLOATS[self.type], min(max(number, -3e38), 3e38)))
         lowest = -(1 << self._width - 1) if self.type.startswith("int") else 0
         code = round(min(max(number, lowest), lowest + (1 << self._width) - 1))
         return self._reorder((code % (1 << self._width) << self._low_bit).to_bytes(self.size))
+
+    def encode_into(self, data: bytes, value: Value) -> bytes:
+        """As `encode`, but bits outside `bits` stay as they are in `data`."""
+        mask = int.from_bytes(self._reorder(((1 << self._width) - 1 << self._low_bit).to_bytes(self.size)))
+        return (int.from_bytes(data) & ~mask | int.from_bytes(self.encode(value))).to_bytes(self.size)
 
     def _reorder(self, data: bytes) -> bytes:
         """Between the wire's order and most significant first. Each order is its own inverse."""

@@ -1,0 +1,1 @@
+"""The LM75 and its kin."""

@@ -1,0 +1,1 @@
+"""Plantower PMS5003 and its kin."""

@@ -1,0 +1,1 @@
+"""Peacefair PZEM-004T, version 3."""
