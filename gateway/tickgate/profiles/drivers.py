@@ -1,6 +1,7 @@
 """From a profile's layouts to a driver class."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -30,8 +31,9 @@ class About:
     serial: Line | None = option(None, help="The defaults of `baud` and its kin.")
 
     def __post_init__(self) -> None:
-        if len(self.summary) > _MAX_SUMMARY_CHARS or not self.summary.isprintable():
-            raise OptionError("summary", f"is one line of at most {_MAX_SUMMARY_CHARS} characters")
+        self.summary = " ".join(self.summary.split()) or About.summary
+        if len(self.summary) > _MAX_SUMMARY_CHARS or re.search(r"[\x00-\x1f\x7f-\x9f]", self.summary):
+            raise OptionError("summary", f"has at most {_MAX_SUMMARY_CHARS} characters, and no control character")
 
 
 def make_driver(about: About, layouts: Mapping[str, Layout]) -> type[Driver]:
