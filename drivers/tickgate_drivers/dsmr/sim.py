@@ -112,7 +112,7 @@ class DsmrModel(SerialModel):
         for phase, share in _PHASES:
             amps = self.world.level(f"current_l{phase}", watts * share / 230)
             # The standard has whole amperes, but meters of version 5 are seen with hundredths.
-            shown = f"{abs(amps):.2f}" if self._version == 5 else _fixed(amps, 3, 0)
+            shown = f"{amps:.2f}" if self._version == 5 else _fixed(amps, 3, 0)
             currents.append(f"1-0:{11 + 20 * phase}.7.0({shown}*A)")
             if self._version == 5:
                 volts = self.world.level(f"voltage_l{phase}", 231.0, 2.0, 0.3)

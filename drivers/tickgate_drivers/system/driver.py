@@ -50,6 +50,8 @@ class System(FileDriver):
             if await _text(files, path) == "rpi_volt":
                 alarm = await _text(files, path.removesuffix("name") + "in0_lcrit_alarm")
                 values["under_voltage"] = {"0": False, "1": True}.get(alarm or "")
+        if all(value is None for value in values.values()):
+            raise DeviceError("nothing in /proc or /sys can be read. Check that they are mounted")
         return values
 
 

@@ -25,6 +25,8 @@ _NUMBERS = {
     "TTG": ("time_to_go", 1 / 60),
     "T": ("battery_temperature", 1),
     "ERR": ("error_code", 1),
+    "AR": ("alarm_reason", 1),
+    "WARN": ("warning_reason", 1),
     "AC_OUT_V": ("ac_voltage", 100),
     "AC_OUT_I": ("ac_current", 10),
     "AC_OUT_S": ("ac_apparent_power", 1),
@@ -53,7 +55,8 @@ _NUMBERS = {
     "H23": ("max_power_yesterday", 1),
 }
 _SWITCHES = {"LOAD": "load_on", "Alarm": "alarm", "Relay": "relay"}
-_FIELDS = {label: name for label, (name, _) in _NUMBERS.items()} | _SWITCHES | {"CS": "charge_state"}
+_FIELDS = {label: name for label, (name, _) in _NUMBERS.items()} | _SWITCHES
+_FIELDS |= {"CS": "charge_state", "MPPT": "tracker_state", "MODE": "mode"}
 _CHARGE_STATES = {
     "off": 0,
     "low_power": 1,
@@ -70,6 +73,11 @@ _CHARGE_STATES = {
     "auto_equalize": 247,
     "battery_safe": 248,
     "external_control": 252,
+}
+_CODES = {
+    "CS": _CHARGE_STATES,
+    "MPPT": {"off": 0, "limited": 1, "tracking": 2},
+    "MODE": {"charger": 1, "inverter": 2, "off": 4, "eco": 5, "hibernate": 253},
 }
 _STATE_UNAVAILABLE = 255
 _NOT_DISCHARGING = "-1"
@@ -137,8 +145,8 @@ class VeDirectModel(SerialModel):
             return "ON" if value else "OFF"
         if not isinstance(value, str):
             return str(round(value * _NUMBERS[label][1] if label in _NUMBERS else value))
-        if label == "CS":
-            return str(_CHARGE_STATES.get(value.lower().replace(" ", "_"), _STATE_UNAVAILABLE))
+        if label in _CODES:
+            return str(_CODES[label].get(value.lower().replace(" ", "_"), _STATE_UNAVAILABLE))
         return value
 
     def _charger(self, day: float, hour: float) -> list[_Lines]:
