@@ -8,19 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from tickgate.buses.addresses import SerialAddress
-from tickgate.buses.registry import address_type
 from tickgate.config import catalogue
 from tickgate.config.graph import parse_graph
 from tickgate.kit import SerialStreamDriver, UsbStreamDriver
+from tickgate.kit.drivers import SerialDevice
 
 PORT = "/dev/conformance"
 TABLE = tomllib.loads(Path(__file__).with_name("drivers.toml").read_text())
 INSTALLED = list(catalogue.installed_drivers())
 
 
+@cache
 def driver_type(name):
-    return catalogue.load(catalogue.installed_drivers()[name])
+    return catalogue.load_driver(name)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Facts:
     name: str
     checksum: str
     header_bytes: int = 0
+    damaged_by: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
     sim: dict = field(default_factory=dict)
     variants: list = field(default_factory=lambda: [{}])
@@ -39,6 +40,7 @@ class Facts:
     unbounded: list = field(default_factory=list)
     vectors: str = ""
     no_vectors: str = ""
+    on_this_machine: list = field(default_factory=list)
     word_registers: bool = False
     request: str = ""
     asks_for: dict = field(default_factory=dict)
@@ -56,11 +58,11 @@ class Facts:
 
     @property
     def is_serial(self):
-        return address_type(driver_type(self.name)) is SerialAddress
+        return issubclass(driver_type(self.name), SerialDevice)
 
     @property
     def streams(self):
-        return issubclass(driver_type(self.name), SerialStreamDriver | UsbStreamDriver)
+        return isinstance(self.source.driver, SerialStreamDriver | UsbStreamDriver)
 
     @property
     def graph(self):

@@ -41,7 +41,9 @@ def mangled(facts, random, data):
     for _ in range(random.randint(1, 3)):
         at = random.randrange(len(data) + 1)
         new = random.choice(AWKWARD) if random.random() < 0.6 else random.randbytes(random.randint(1, 4))
-        if how < 6:
+        if how in (3, 4, 5):  # From the frame's own alphabet, which a pattern is likely to let through.
+            new = bytes([random.choice(data or b"0")])
+        if how < 8:
             data = (data[:at] + new[:4] + data[at + len(new[:4]) :])[: len(data)]
         else:
             data = data[:at] + new + data[at + random.randrange(6) :]

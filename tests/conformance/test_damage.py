@@ -119,6 +119,16 @@ def test_the_source_counts_a_damaged_frame(facts):
     play(facts, script)
 
 
+@each_driver(lambda facts: facts.damaged_by)
+def test_a_frame_that_the_kernel_finds_damaged_is_never_a_value_and_is_counted(facts):
+    async def script(rig):
+        for _ in range(100):
+            assert await rig.outcome() is None
+        assert rig.counts.bad_frames == 100
+
+    play(facts.but(sim=facts.damaged_by), script)
+
+
 @each_driver(lambda facts: not facts.streams and facts.checksum != "none")
 def test_a_flipped_bit_in_a_reply_is_never_a_value_and_is_counted(facts):
     async def script(rig):

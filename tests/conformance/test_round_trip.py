@@ -1,6 +1,7 @@
 """What the simulated device measures is what the gateway reports, through pyserial, smbus2 or pyusb."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -16,7 +17,9 @@ def samples(facts, name, field, seen):
         return facts.samples[name]
     if isinstance(seen, bool):
         return [not seen, seen]
-    assert field.kind != "state", f"give samples.{name}, or say in derived.{name} why it cannot be scripted"
+    if field.kind == "state":
+        assert not isinstance(seen, str), f"give samples.{name}, or say in derived.{name} why it cannot be scripted"
+        return [0, 20, 120]
     low = field.min if field.min > -MAX_MAGNITUDE else -1000
     high = field.max if field.max < MAX_MAGNITUDE else 1_000_000
     across = [low + (high - low) * part for part in (0.013, 0.37, 0.81)]
@@ -26,7 +29,8 @@ def samples(facts, name, field, seen):
     return [*ends, *across, *([-1] if low < -1 else [])]
 
 
-async def sweep(facts, rig, swept, faults):
+async def sweep(facts, rig, swept, faults, is_last):
+    """The last variant must show the fields that no other did, once they are scripted."""
     rig.hold_still()
     assert await rig.reading(), rig.failures
     boot_noise = rig.counts.bad_frames
@@ -35,7 +39,7 @@ async def sweep(facts, rig, swept, faults):
     seen = {name: value for values in rig.readings for name, value in values.items()}
     assert seen.keys() <= facts.source.fields.keys() or facts.source.driver.open_ended
     assert rig.counts.bad_frames == boot_noise
-    for name in sorted((seen.keys() | facts.samples.keys()) & facts.source.fields.keys() - swept):
+    for name in [name for name in facts.source.fields if name not in swept and (name in seen or is_last)]:
         swept.add(name)
         if name in facts.derived:
             continue
@@ -52,9 +56,10 @@ async def sweep(facts, rig, swept, faults):
 @each_driver()
 def test_every_field_comes_back_across_its_range(facts):
     swept, faults, declared = set(), [], set()
-    for variant in (facts.but(**changes) for changes in facts.variants):
+    for changes in facts.variants:
+        variant = facts.but(**changes)
         declared |= variant.source.fields.keys()
-        play(variant, lambda rig, variant=variant: sweep(variant, rig, swept, faults))
+        play(variant, partial(sweep, variant, swept=swept, faults=faults, is_last=changes is facts.variants[-1]))
     assert not faults, "\n".join(faults)
     assert declared - swept - facts.derived.keys() == set()
 
@@ -65,7 +70,7 @@ def test_an_unplugged_device_is_reported_gives_nothing_and_is_read_again_on_its_
         assert await rig.reading()
         for away_s in (45, 100):
             rig.device.unplug()
-            await asyncio.sleep(1)  # For what was on its way.
+            await asyncio.sleep(3)  # For what was on its way.
             readings, failures = len(rig.readings), len(rig.failures)
             await asyncio.sleep(away_s)
             assert len(rig.readings) == readings

@@ -11,6 +11,8 @@ from conformance.seals import SEALS
 from conformance.streams import Decoder, in_pieces
 from conformance.table import DRIVERS, PORT, each_driver
 from support.shared import ABSENT, DEVICES
+from tickgate.buses.machine import Machine
+from tickgate.buses.registry import Buses
 from tickgate.kit.models import UsbModel
 
 pytestmark = pytest.mark.skipif(not DEVICES.is_dir(), reason=ABSENT)
@@ -87,6 +89,7 @@ def read_case(facts, given):
         rig.wire = answers = Answers(facts, given, rig)
         if facts.streams:
             await asyncio.sleep(2)
+            rig.counts.bad_frames = 0  # The simulator's own start may be mid-frame.
             unsaid = [answers.data]
             rig.wire = lambda request, reply: (unsaid.pop() if unsaid else b"") if request is None else reply
             await rig.reading(patience_s=12)
@@ -112,7 +115,8 @@ def expectation(facts, case, key):
     """The field that an `expect` key stands for, and its value in the field's own unit."""
     rule, value = facts.keys.get(key, key), case["expect"][key]
     name = rule if isinstance(rule, str) else rule["field"]
-    if value is not None and not isinstance(rule, str):
+    rule = {} if isinstance(rule, str) else rule
+    if "values" in rule:
         return name, rule["values"][str(value)]
     if value is None or isinstance(value, str | bool):
         return name, value
@@ -121,7 +125,7 @@ def expectation(facts, case, key):
     scale = 1 if SPELLINGS.get(theirs, theirs) == ours else CONVERSIONS[theirs, ours]
     # Drivers round to what the device can resolve.
     tolerance = max(case["tolerance"].get(key, 0) * scale, facts.rounds_to.get(name, 0) / 2, 1e-9)
-    return name, pytest.approx(value * scale, abs=tolerance)
+    return name, pytest.approx(value * scale * rule.get("times", 1), abs=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -153,9 +157,23 @@ def test_every_file_of_vectors_and_every_capture_belongs_to_a_driver():
     assert captures == {name for facts in DRIVERS for name in facts.captures}
 
 
+@each_driver(lambda facts: facts.on_this_machine)
+def test_the_real_kernels_files_give_values_in_range(facts):
+    async def read():
+        link = Buses(Machine()).polled_link(facts.source.driver, facts.source.address)
+        try:
+            return await link.read()
+        finally:
+            await link.close()
+
+    values = asyncio.run(read())
+    for name in facts.on_this_machine:
+        assert facts.source.fields[name].min <= values[name] <= facts.source.fields[name].max
+
+
 @each_driver()
 def test_a_driver_claims_just_the_evidence_that_its_vectors_give(facts):
-    kinds = {case["bytes"] for _, case in checked_cases(facts)}
+    kinds = {case["bytes"] for _, case in checked_cases(facts)} | ({"device"} if facts.on_this_machine else set())
     earned = "real bytes" if kinds & REAL else "a document's example" if kinds & DOCUMENTED else "the simulator alone"
     assert facts.source.driver.checked_against == earned
 

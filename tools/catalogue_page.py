@@ -1,0 +1,123 @@
+"""Writes docs/drivers.md from the drivers' own declarations. With --check, it only says whether that is needed."""
+
+import argparse
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from importlib.metadata import distribution
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from tickgate.buses.registry import address_type
+from tickgate.config import catalogue
+from tickgate.config.describe import describe_driver
+from tickgate.config.tables import keys_of
+
+PAGE = Path(__file__).parents[1] / "docs" / "drivers.md"
+
+_OPENING = """\
+<!-- Generated from the drivers' declarations by `make docs`. Do not edit. -->
+# Drivers
+
+Name one as a source's `driver` in the [graph file](graph-file.md). `tickgate drivers NAME` prints the same facts.
+
+**None of these drivers has met a real device here.** Each is tested with its simulator, and the last column gives the
+best evidence beyond that:
+
+- *real bytes*: what a real device sent, as recorded and published by other people. For `system`, it is the files of a
+  Linux kernel that was not a Pi's.
+- *a document's example*: a worked example in a datasheet, a manual or a write-up.
+- *the simulator alone*: nothing more, so the driver and its simulator could share a mistake.
+"""
+
+_READING_THE_ENTRIES = """\
+A value outside its field's valid range is left out and counted. A field is a gauge unless its kind is given.
+The fields and ranges are those of the default options; another `model`, for one, may have others.
+"""
+
+Described = dict[str, Any]
+
+
+def render() -> str:
+    """Only this package's drivers, whatever else is installed."""
+    names = sorted(point.name for point in distribution("tickgate").entry_points.select(group=catalogue.DRIVER_GROUP))
+    overview, entries = [], []
+    buses_with: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for name in names:
+        driver = catalogue.load_driver(name)
+        described, bus_keys = describe_driver(name, driver), keys_of(address_type(driver))
+        for option in described["options"]:
+            if option["name"] in bus_keys:
+                buses_with[f"`{option['name']}`", option["help"]].add(described["bus"])
+        overview.append([f"[`{name}`](#{name})", described["bus"], described["summary"], described["checked_against"]])
+        entries.append(_entry(described, {*bus_keys, "every", "timeout"}))
+    shared = sorted(([", ".join(sorted(buses)), *option] for option, buses in buses_with.items()), key=itemgetter(0))
+    parts = [_OPENING, _table(["Driver", "Bus", "Device", "Checked against"], overview), "## Options of each bus\n"]
+    return "\n".join([*parts, _table(["Bus", "Option", "Meaning"], shared), _READING_THE_ENTRIES, *entries])
+
+
+def _entry(driver: Described, shared: set[str]) -> str:
+    own = [option for option in driver["options"] if option["name"] not in shared]
+    defaults = [
+        f"`{option['name']} = {_written(option['default'])}`"
+        for option in driver["options"]
+        if option["name"] in shared and option["default"] is not None
+    ]
+    parts = [
+        f"## {driver['name']}\n",
+        f"{driver['summary']} Checked against {driver['checked_against']}.\n",
+        f"Defaults: {', '.join(defaults)}.\n",
+    ]
+    if own:
+        rows = [[f"`{option['name']}`", _default(option), option["help"]] for option in own]
+        parts.append(_table(["Option", "Default", "Meaning"], rows))
+    return "\n".join([*parts, _fields(driver["fields"])])
+
+
+def _fields(fields: list[Described]) -> str:
+    if not fields:
+        return "Its fields depend on its options, or on what the device sends.\n"
+    alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for field in fields:
+        alike[field["unit"], _range(field), "" if field["kind"] == "gauge" else field["kind"]].append(field["name"])
+    rows = [[", ".join(f"`{name}`" for name in names), *facts] for facts, names in alike.items()]
+    return _table(["Field", "Unit", "Valid range", "Kind"], rows)
+
+
+def _range(field: Described) -> str:
+    low, high = (None if limit is None else f"{limit:.12g}" for limit in (field["min"], field["max"]))
+    if low and high:
+        return f"{low} to {high}"
+    return f"from {low}" if low else f"up to {high}" if high else ""
+
+
+def _default(option: Described) -> str:
+    return "required" if option["required"] else "" if option["default"] is None else f"`{_written(option['default'])}`"
+
+
+def _written(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join("| " + " | ".join(re.sub(r"[|<]", r"\\\g<0>", cell) for cell in line) + " |\n" for line in lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("page", nargs="?", type=Path, default=PAGE)
+    parser.add_argument("--check", action="store_true")
+    arguments = parser.parse_args()
+    page, text = arguments.page, render()
+    if not arguments.check:
+        page.write_text(text, encoding="utf-8")
+    elif not page.exists() or page.read_text(encoding="utf-8") != text:
+        sys.exit(f"{page} does not match the drivers' declarations. Run `make docs`.")
+
+
+if __name__ == "__main__":
+    main()
