@@ -31,8 +31,8 @@ class FileSystem:
 
 
 class FileLink:
-    def __init__(self, driver: FileDriver, machine: Machine) -> None:
-        self._driver, self._port = driver, _FilePort(machine, type(driver).__name__)
+    def __init__(self, port: "FilePort", driver: FileDriver) -> None:
+        self._port, self._driver = port, driver
 
     async def open(self) -> None:
         """The kernel has the device open."""
@@ -44,7 +44,7 @@ class FileLink:
         self._port.worker.close()
 
 
-class _FilePort:
+class FilePort:
     def __init__(self, machine: Machine, label: str) -> None:
         self.worker = machine.worker(f"files of {label}")
         self._system = machine.file_system()

@@ -2,28 +2,35 @@
 
 from typing import TYPE_CHECKING
 
-from tickgate.buses.addresses import Address, FileAddress, I2CAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import Address, FileAddress, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
 from tickgate.buses.links import PolledLink, StreamLink
 from tickgate.buses.machine import Machine
 from tickgate.kit import (
     Driver,
     FileDriver,
     I2CDriver,
+    ModbusDriver,
     SerialDriver,
     SerialSettings,
     SerialStreamDriver,
     UsbDriver,
     UsbStreamDriver,
 )
+from tickgate.kit.drivers import UsbDevice
 
 if TYPE_CHECKING:
+    from tickgate.buses.files import FilePort
     from tickgate.buses.i2c import I2CBus
+    from tickgate.buses.modbus import ModbusBus
     from tickgate.buses.serial_port import SerialPort
+    from tickgate.buses.usb import UsbPort
 
 
 def address_type(driver: type[Driver]) -> type[Address]:
     if issubclass(driver, I2CDriver):
         return I2CAddress
+    if issubclass(driver, ModbusDriver):
+        return ModbusAddress
     if issubclass(driver, FileDriver):
         return FileAddress
     return UsbAddress if issubclass(driver, UsbDriver | UsbStreamDriver) else SerialAddress
@@ -34,26 +41,31 @@ class Buses:
         self._machine = machine
         self._i2c: dict[str, I2CBus] = {}
         self._serial: dict[object, SerialPort] = {}
+        self._modbus: dict[object, ModbusBus] = {}
 
     def polled_link(self, driver: Driver, address: Address) -> PolledLink:
         if isinstance(driver, I2CDriver) and isinstance(address, I2CAddress):
-            from tickgate.buses.i2c import I2CBus, I2CLink
+            from tickgate.buses.i2c import I2CLink
 
             if address.path not in self._i2c:
-                self._i2c[address.path] = I2CBus(address.path, self._machine)
+                self._i2c[address.path] = self._new_i2c_bus(address.path)
             return I2CLink(self._i2c[address.path], driver)
         if isinstance(driver, UsbDriver) and isinstance(address, UsbAddress):
-            from tickgate.buses.usb import UsbLink, UsbPort
+            from tickgate.buses.usb import UsbLink
 
-            return UsbLink(UsbPort(address, driver, self._machine), driver)
+            return UsbLink(self._new_usb_port(address, driver), driver)
         if isinstance(driver, SerialDriver) and isinstance(address, SerialAddress):
             from tickgate.buses.serial_links import SerialLink
 
             return SerialLink(self._serial_port(address, driver.serial), driver)
+        if isinstance(driver, ModbusDriver) and isinstance(address, ModbusAddress):
+            from tickgate.buses.modbus import ModbusLink
+
+            return ModbusLink(self.modbus(address, driver.serial), driver)
         if isinstance(driver, FileDriver):
             from tickgate.buses.files import FileLink
 
-            return FileLink(driver, self._machine)
+            return FileLink(self._new_file_port(driver), driver)
         raise TypeError(f"{type(driver).__name__} is not a driver that can be polled")
 
     def stream_link(self, driver: Driver, address: Address) -> StreamLink:
@@ -62,21 +74,51 @@ class Buses:
 
             return SerialStreamLink(self._serial_port(address, driver.serial), driver)
         if isinstance(driver, UsbStreamDriver) and isinstance(address, UsbAddress):
-            from tickgate.buses.usb import UsbPort, UsbStreamLink
+            from tickgate.buses.usb import UsbStreamLink
 
-            return UsbStreamLink(UsbPort(address, driver, self._machine), driver)
+            return UsbStreamLink(self._new_usb_port(address, driver), driver)
         raise TypeError(f"{type(driver).__name__} is not a driver of a device that talks unasked")
 
+    def modbus(self, address: ModbusAddress, defaults: SerialSettings) -> "ModbusBus":
+        from tickgate.buses.modbus import ModbusBus
+
+        key = address.key
+        if key not in self._modbus:
+            self._modbus[key] = ModbusBus(address, self._machine, lambda: self._serial_port(address, defaults))
+        return self._modbus[key]
+
     def close(self) -> None:
+        for line in self._modbus.values():
+            line.close()
         for bus in self._i2c.values():
             bus.close()
         for port in self._serial.values():
             port.close()
 
     def _serial_port(self, address: SerialAddress, defaults: SerialSettings) -> "SerialPort":
-        from tickgate.buses.serial_port import SerialPort
-
         key = address.key
         if key not in self._serial:
-            self._serial[key] = SerialPort(address, address.settings(defaults), self._machine)
+            self._serial[key] = self._new_serial_port(address, address.settings(defaults))
         return self._serial[key]
+
+    # Recording and replay put their own ports in the place of these four.
+
+    def _new_serial_port(self, address: SerialAddress, settings: SerialSettings) -> "SerialPort":
+        from tickgate.buses.serial_port import SerialPort
+
+        return SerialPort(address, settings, self._machine)
+
+    def _new_i2c_bus(self, path: str) -> "I2CBus":
+        from tickgate.buses.i2c import I2CBus
+
+        return I2CBus(path, self._machine)
+
+    def _new_usb_port(self, address: UsbAddress, driver: UsbDevice) -> "UsbPort":
+        from tickgate.buses.usb import UsbPort
+
+        return UsbPort(address, driver, self._machine)
+
+    def _new_file_port(self, driver: FileDriver) -> "FilePort":
+        from tickgate.buses.files import FilePort
+
+        return FilePort(self._machine, type(driver).__name__)

@@ -8,12 +8,17 @@ from pathlib import Path
 import click
 
 from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR
+from tickgate.cli.modbus import modbus
+from tickgate.sources.endings import ReplayFailed
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
-        with suppress(KeyboardInterrupt):  # Ctrl-C is an ordinary end, also before a run has its signal handlers.
-            return super().invoke(ctx)
+        try:
+            with suppress(KeyboardInterrupt):  # Ctrl-C is an ordinary end, also before a run has its signal handlers.
+                return super().invoke(ctx)
+        except ReplayFailed as error:
+            raise click.ClickException(str(error)) from None
         return None
 
 
@@ -95,6 +100,42 @@ def decode(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
 
 
 @main.command()
+@GRAPH
+@click.argument("source")
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The new file.")
+@DURATION
+@click.option("--max-size", metavar="SIZE", default="10MB", show_default=True, help="Stop before the file is larger.")
+@click.option("--force", is_flag=True, help="Overwrite the file if it exists.")
+@click.option("--simulate", is_flag=True, help="Record the simulated device.")
+@click.option("--fast", is_flag=True, help="With --simulate: run on a virtual clock.")
+@SEED
+def record(
+    graph: Path,
+    source: str,
+    output: Path,
+    duration: float | None,
+    max_size: str,
+    force: bool,
+    simulate: bool,
+    fast: bool,
+    seed: int,
+) -> None:
+    """Save one source's raw traffic, for its `replay` key. Prints its records meanwhile.
+
+    \b
+    tickgate record shed.toml meter -o fault.tgr --duration 10m
+    """
+    if fast and not simulate:
+        raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    from tickgate.cli.arguments import import_logging
+
+    import_logging()
+    from tickgate.cli.recording import record_source
+
+    record_source(graph, source, output, duration, max_size, force, seed if simulate else None, fast)
+
+
+@main.command()
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def drivers(name: str | None, as_json: bool) -> None:
@@ -102,3 +143,6 @@ def drivers(name: str | None, as_json: bool) -> None:
     from tickgate.cli.catalogue import show_drivers
 
     show_drivers(name, as_json)
+
+
+main.add_command(modbus)

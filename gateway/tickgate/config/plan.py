@@ -1,13 +1,16 @@
 """A checked graph, ready to be built. Holding one has opened nothing."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tickgate.buses.addresses import Address
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.kit import Driver, Duration, Field, option
 from tickgate.kit.uplinks import Uplink
 from tickgate.nodes.options import NodeOptions
+
+if TYPE_CHECKING:
+    from tickgate.recordings.replay import Replay
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
 
@@ -54,6 +57,8 @@ class SourcePlan:
     timeout_s: float
     tags: dict[str, str]
     simulation: SimulationPlan
+    driver_name: str = ""
+    replay: "Replay | None" = None
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from tickgate.buses.addresses import I2CAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import Address, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
 from tickgate.buses.registry import address_type
 from tickgate.config import catalogue
 from tickgate.config.locate import KeyPath
+from tickgate.config.modbus import check_modbus
 from tickgate.config.plan import SimulationPlan, SourcePlan
 from tickgate.config.problems import quote
 from tickgate.config.tables import Reader, keys_of
@@ -59,8 +60,8 @@ def plan_source(
     if clash := keys_of(driver_type).keys() & {"driver", "replay", *keys_of(SourceOptions), *keys_of(where)}:
         reader.problems.error((*path, "driver"), f"this driver has an option with a reserved name: {min(clash)}")
         return None
-    reader.refuse_unknown(table, path, SourceOptions, where, driver_type, also=["driver"])
-    address = reader.build(where, table, path)
+    reader.refuse_unknown(table, path, SourceOptions, where, driver_type, also=["driver", "replay"])
+    address = _stand_in(reader, path, where, table) if "replay" in table else reader.build(where, table, path)
     driver = reader.build(driver_type, table, path)
     if driver is None:
         return None
@@ -73,7 +74,18 @@ def plan_source(
     driver.expect_fields(fields)
     timeout_s = math.inf if common.timeout is False else common.timeout or driver.default_timeout_s
     every_s = common.every or driver.default_every_s
-    return SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation)
+    driver_name, replay = str(table.get("driver", "")).strip(), None
+    if "replay" in table:
+        from tickgate.config.replays import plan_replay
+
+        replay = plan_replay(reader, (*path, "replay"), table["replay"], driver_name, driver, address)
+    return SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation, driver_name, replay)
+
+
+def _stand_in(reader: Reader, path: KeyPath, where: type[Address], table: dict[str, Any]) -> Address:
+    """A replay opens nothing. The keys that say where the device is may stay, and are only checked."""
+    reader.arguments(where, table, path)
+    return where(port="the recorded port") if issubclass(where, SerialAddress) else where()
 
 
 def _fields(reader: Reader, path: KeyPath, driver: Driver, given: dict[str, Any]) -> dict[str, Field]:
@@ -112,6 +124,8 @@ def _simulation(
 
 def check_sharing(reader: Reader, sources: list[SourcePlan]) -> None:
     """Sources may share a bus or a port, but not a device, and not a port with other settings."""
+    sources = [source for source in sources if source.replay is None]
+    check_modbus(reader.problems, sources)
     first: dict[object, SourcePlan] = {}
     for source in sources:
         driver, address, path = source.driver, source.address, ("source", source.name)
@@ -125,7 +139,7 @@ def check_sharing(reader: Reader, sources: list[SourcePlan]) -> None:
             if other is not source:
                 clash = f"this is the USB device of source {quote(other.name)} too"
                 reader.problems.error(path, f"{clash}; tell them apart with `socket` or `serial_number`")
-        elif isinstance(address, SerialAddress):
+        elif isinstance(address, SerialAddress) and not (isinstance(address, ModbusAddress) and address.host):
             _check_port(reader, source, first.setdefault(address.key, source))
 
 

@@ -31,9 +31,11 @@ _UNSPOOLED_BYTES = 1_000_000  # A sink with no spool still stores what a checkpo
 
 
 class Assembly:
-    def __init__(self, plan: GraphPlan, machine: Machine, disk: Disk, committer: Committer) -> None:
+    def __init__(
+        self, plan: GraphPlan, machine: Machine, disk: Disk, committer: Committer, buses: Buses | None = None
+    ) -> None:
         self._plan, self._machine = plan, machine
-        self.buses = Buses(machine)
+        self.buses = buses or Buses(machine)
         self.sources = [self._source(source) for source in plan.sources]
         self.nodes: list[Node] = [self._node(node) for node in plan.nodes]
         self.sinks = [self._sink(sink, disk, committer) for sink in plan.sinks]
@@ -66,6 +68,10 @@ class Assembly:
             plan.tags or None,
             machine.marks_records_simulated,
         )
+        if plan.replay is not None:
+            from tickgate.recordings.source import ReplaySource
+
+            return ReplaySource(settings, machine.clock, plan.replay)
         if isinstance(driver, SerialStreamDriver | UsbStreamDriver):
             return StreamingSource(settings, machine.clock, self.buses.stream_link(driver, plan.address), driver.decode)
         return PolledSource(settings, machine.clock, self.buses.polled_link(driver, plan.address))

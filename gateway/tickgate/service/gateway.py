@@ -1,17 +1,20 @@
 """One run of one plan: start everything, and stop it in the order that loses nothing."""
 
 import asyncio
+import math
 from collections.abc import Coroutine, Iterable
 from pathlib import Path
 from typing import Any
 
 from tickgate.buses.machine import Machine
+from tickgate.buses.registry import Buses
 from tickgate.config.plan import GraphPlan
 from tickgate.core import Scheduler, SchedulerConfig
 from tickgate.observability.logging import get_logger
 from tickgate.service.assembly import Assembly
 from tickgate.service.checkpoints import Checkpoints
 from tickgate.service.stepper import Stepper
+from tickgate.sources.endings import ReplayFailed
 from tickgate.spool.committer import Committer
 from tickgate.spool.disk import Disk
 from tickgate.state.graph_state import GraphState
@@ -23,12 +26,16 @@ _FLUSH_UNSPOOLED_S = 10.0
 
 
 class Gateway:
-    def __init__(self, plan: GraphPlan, machine: Machine, state_folder: Path | None) -> None:
+    def __init__(
+        self, plan: GraphPlan, machine: Machine, state_folder: Path | None, buses: Buses | None = None
+    ) -> None:
         """With no `state_folder` it starts empty, and open windows are emitted at the end instead of saved."""
         self.plan = plan
+        if plan.sources and all(source.replay for source in plan.sources):
+            state_folder = None  # A replay neither takes from a real run's state nor adds to it.
         self.disk = Disk(state_folder and state_folder / STORE_FILE, machine.worker("the disk"), machine.clock)
         self._committer = Committer(self.disk, plan.gateway.commit_every)
-        self.parts = Assembly(plan, machine, self.disk, self._committer)
+        self.parts = Assembly(plan, machine, self.disk, self._committer, buses)
         every_s = plan.gateway.checkpoint_every
         state = GraphState(self.parts.nodes, self.parts.graph.edges, every_s)
         self._checkpoints = Checkpoints(state, self.parts.sinks, self.disk, self._committer, every_s)
@@ -36,7 +43,7 @@ class Gateway:
         self.scheduler.register(self.parts.graph)
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Until `stop` is set, or no sink can ever deliver again. Raises if a task of ours fails."""
+        """Until `stop` is set, every source has ended, or no sink can deliver again. Raises if a task of ours fails."""
         saved = await self._checkpoints.load()
         self._resume_backlogs()
         stepper = Stepper(self.scheduler)
@@ -45,7 +52,7 @@ class Gateway:
         reading = _start(source.run() for source in self.parts.sources)
         carrying = _start(sink.courier.run() for sink in self.parts.sinks)
         storing = _start([self._committer.run(), self._checkpoints.run()])
-        endings = _start([stop.wait(), self._all_sinks_finished()])
+        endings = _start([stop.wait(), self._all_sinks_finished(), self._all_sources_ended()])
         try:
             done, _ = await asyncio.wait(reading + carrying + storing + endings, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -73,6 +80,16 @@ class Gateway:
     async def _all_sinks_finished(self) -> None:
         for finished in [sink.courier.finished for sink in self.parts.sinks] or [asyncio.Event()]:
             await finished.wait()
+
+    async def _all_sources_ended(self) -> None:
+        for ended in [source.ended for source in self.parts.sources] or [asyncio.Event()]:
+            await ended.wait()
+        before = math.inf
+        while 0 < (left := sum(len(sink.backlog) for sink in self.parts.sinks)) < before:  # A replay outruns an uplink.
+            before = left
+            await self._flush()
+        if failures := [source.ending for source in self.parts.sources if source.ending]:
+            raise ReplayFailed("\n".join(failures))
 
     async def _flush(self) -> None:
         lasting = self.disk.path is not None

@@ -1,12 +1,14 @@
 """A machine whose devices are models. On a VirtualLoop its time and its threads are virtual too."""
 
 import asyncio
+import errno
 import os
+import socket
 import time
 from collections import defaultdict
 from typing import Any
 
-from tickgate.buses.addresses import FileAddress, I2CAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import FileAddress, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
 from tickgate.buses.machine import Machine
 from tickgate.buses.serial_identity import Adapter
 from tickgate.config.plan import GraphPlan
@@ -16,6 +18,7 @@ from tickgate.observability.logging import get_logger
 from tickgate.sim.device import Device
 from tickgate.sim.file_seam import SimulatedFiles
 from tickgate.sim.i2c_seam import SimulatedI2C
+from tickgate.sim.modbus_seam import SimulatedHost
 from tickgate.sim.serial_seam import SimulatedPort
 from tickgate.sim.usb_seam import SimulatedUsb
 from tickgate.sim.virtual_time import InlineWorker, VirtualClock, VirtualLoop
@@ -30,9 +33,10 @@ class SimulatedMachine(Machine):
         loop = asyncio.get_running_loop()
         if isinstance(loop, VirtualLoop):
             self.clock, self.is_isolated = loop.clock, True
-        self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources}
+        self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources if not source.replay}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
         self._adapters: dict[object, Adapter] = {}
+        self._hosts: dict[object, SimulatedHost] = {}
         self._files = SimulatedFiles()
         self._i2c = SimulatedI2C()
         self._usb = SimulatedUsb(loop.clock.block if isinstance(loop, VirtualLoop) else time.sleep)
@@ -43,6 +47,8 @@ class SimulatedMachine(Machine):
         name, driver, address = device.source.name, device.source.driver, device.source.address
         if device.model is None:
             get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
+        elif isinstance(address, ModbusAddress) and address.host:
+            self._hosts.setdefault(address.key, SimulatedHost(address.speaks_rtu)).attach(device)
         elif isinstance(address, SerialAddress):
             self._ports[os.path.realpath(address.port or self._adapter(address).path)].attach(device)
         elif isinstance(address, FileAddress):
@@ -78,6 +84,11 @@ class SimulatedMachine(Machine):
         """Put bytes on a serial line, beside its devices' own. What the kernel has no room for is lost."""
         self._ports[os.path.realpath(port)].send(data)
 
+    async def connect(self, host: str, port: int, resolver: Worker, timeout_s: float) -> socket.socket:
+        if (host, port) not in self._hosts:
+            raise OSError(errno.EHOSTUNREACH, os.strerror(errno.EHOSTUNREACH))
+        return self._hosts[host, port].connect()
+
     def i2c_path(self, path: str) -> str:
         return self._i2c.path(path)
 
@@ -86,5 +97,7 @@ class SimulatedMachine(Machine):
 
     def close(self) -> None:
         self._i2c.close()
+        for host in self._hosts.values():
+            host.close()
         for port in self._ports.values():
             port.close()

@@ -1,9 +1,10 @@
 """A source that asks its device on each tick."""
 
 import asyncio
+import math
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import NoReturn, TypeVar
+from typing import NoReturn, Protocol, TypeVar, runtime_checkable
 
 from tickgate.buses.links import PolledLink
 from tickgate.core import Clock
@@ -17,11 +18,22 @@ _MAX_BACKOFF_S = 15.0
 _OPEN_TIMEOUT_S = 10.0
 
 
+@runtime_checkable
+class SelfTimed(Protocol):
+    """A link that waits its turn on a shared line, which a deadline for the whole reading would count against it."""
+
+    def time_each_request(self, timeout_s: float) -> None: ...
+
+
 class PolledSource(Source):
     def __init__(self, settings: SourceSettings, clock: Clock, link: PolledLink) -> None:
         super().__init__(settings, clock)
         self._link = link
         self._due = asyncio.Event()
+        self._deadline_s = settings.timeout_s
+        if isinstance(link, SelfTimed):
+            link.time_each_request(settings.timeout_s)
+            self._deadline_s = math.inf
 
     def _handle_tick(self) -> None:
         if not self.is_paused:
@@ -40,7 +52,7 @@ class PolledSource(Source):
 
     async def _poll(self) -> None:
         try:
-            values = await self._within(self.settings.timeout_s, self._link.read())
+            values = await self._within(self._deadline_s, self._link.read())
         except Exception:
             self._due.set()  # The reading is still owed: take it as soon as the device is back.
             raise

@@ -1,5 +1,6 @@
 """The source node. Here: fields, timestamps, health and retrying for ever. Its two modes add how readings come."""
 
+import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -57,6 +58,8 @@ class Source(Node, ABC):
         self.health = Health("source", settings.name, clock)
         self.screen = FieldScreen(settings.fields, self._note_omitted)
         self.on_reading: Callable[[Record], None] | None = None
+        self.ended = asyncio.Event()  # Only a replay ends.
+        self.ending: str | None = None  # Why, if it could not be played through.
         self._clock = clock
         self._last_time_ns = 0
         self._warned: set[str] = set()

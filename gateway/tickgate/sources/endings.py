@@ -1,0 +1,5 @@
+"""A device is read for ever. Only a replay ends."""
+
+
+class ReplayFailed(Exception):
+    """Every source was a replay, and one could not be played to its end."""
