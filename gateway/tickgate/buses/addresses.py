@@ -2,12 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, Literal
 
 from tickgate.kit import Duration, OptionError, SerialSettings, option
 
 _USB_ID = re.compile(r"(?:0x)?([0-9a-f]{4}):(?:0x)?([0-9a-f]{4})", re.IGNORECASE)
+_HOST = re.compile(r"[\w.-]{1,253}|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,8}(%[\w.-]+)?")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,51 @@ class SerialAddress:
             parity=parity or defaults.parity,
             stop_bits=self.stop_bits or defaults.stop_bits,
         )
+
+
+@dataclass(frozen=True)
+class ModbusAddress(SerialAddress):
+    """A serial line, or with `host` a TCP connection."""
+
+    bus_name: ClassVar[str] = "modbus"
+
+    port: str | None = option(None, help="The device path; or, with `host`, the TCP port, by default 502.")
+    host: str | None = option(None, help="The name or IP address of a Modbus TCP device or gateway.")
+    framing: Literal["tcp", "rtu"] | None = option(None, help='With `host`: "rtu" for a plain serial converter.')
+    pause: Duration = option(0.0, help="The least silence before each request, for units that need it.", min=0, max=10)
+
+    def __post_init__(self) -> None:
+        if self.host is None:
+            if (self.port is None and self.adapter == UsbAddress()) or (self.port or "").isdecimal():
+                raise ValueError('give `port`, such as "/dev/ttyUSB0", for a serial line, or `host` for Modbus TCP')
+            if self.framing == "tcp":
+                raise OptionError("framing", 'a serial line has "rtu"; "tcp" needs `host`')
+            super().__post_init__()
+            return
+        object.__setattr__(self, "host", self.host.strip().strip("[]").lower())
+        if not _HOST.fullmatch(self.host):
+            raise OptionError("host", 'give only a name or an address, such as "192.168.1.20"; `port` takes the port')
+        if self.port is not None and not (re.fullmatch("[0-9]{1,5}", self.port) and 0 < self.tcp_port < 65536):
+            raise OptionError("port", "with `host`, this is the TCP port, from 1 to 65535")
+        for key in fields(SerialAddress):
+            if key.name != "port" and getattr(self, key.name) != key.default:
+                raise OptionError(key.name, "is for a serial port. With `host`, set the line up on the gateway itself")
+
+    @property
+    def tcp_port(self) -> int:
+        return int(self.port or 502)
+
+    @property
+    def speaks_rtu(self) -> bool:
+        return self.host is None or self.framing == "rtu"
+
+    @property
+    def name(self) -> str:
+        return super().name if self.host is None else f"{self.host}:{self.tcp_port}"
+
+    @property
+    def key(self) -> object:
+        return super().key if self.host is None else (self.host, self.tcp_port)
 
 
 @dataclass(frozen=True)

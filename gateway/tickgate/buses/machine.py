@@ -1,5 +1,8 @@
 """What a gateway takes from the machine under it. A simulation swaps this object, and nothing above it."""
 
+import asyncio
+import socket
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from tickgate.core import Clock
@@ -31,6 +34,25 @@ class Machine:
 
     def serial_path(self, port: str) -> str:
         return port
+
+    async def connect(self, host: str, port: int, resolver: Worker, timeout_s: float) -> socket.socket:
+        """A non-blocking TCP connection, to the first of the host's addresses that takes it. Raises OSError."""
+        found = await resolver.call(lambda: socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), timeout_s)
+        resolver.close()
+        failure = OSError()
+        for family, kind, protocol, _, address in found:
+            try:
+                with ExitStack() as on_failure:
+                    connection = on_failure.enter_context(socket.socket(family, kind, protocol))
+                    connection.setblocking(False)
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    async with asyncio.timeout(timeout_s / len(found)):
+                        await asyncio.get_running_loop().sock_connect(connection, address)
+                    on_failure.pop_all()
+                    return connection
+            except OSError as error:
+                failure = error
+        raise failure
 
     def i2c_path(self, path: str) -> str:
         return path

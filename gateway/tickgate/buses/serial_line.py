@@ -24,6 +24,10 @@ class SerialLine:
         self._tap = await self._holding.enter_async_context(self.port.tap(self._on_bytes, lambda: False))
         self._tap.lost.add_done_callback(lambda _: self._news.set())
 
+    @property
+    def is_lost(self) -> bool:
+        return self._tap.lost.done()
+
     async def close(self) -> None:
         await self._holding.aclose()
 

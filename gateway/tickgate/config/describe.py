@@ -17,7 +17,7 @@ def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
     common = keys_of(SourceOptions)
     keys = [*keys_of(where).values(), *keys_of(driver).values(), common["every"], common["timeout"]]
     defaults = {"every": driver.default_every_s, "timeout": driver.default_timeout_s}
-    if where is SerialAddress:
+    if issubclass(where, SerialAddress):
         defaults |= vars(driver.serial)  # type: ignore[attr-defined]
     has_defaults = all(key.default is not dataclasses.MISSING for key in keys_of(driver).values())
     return {

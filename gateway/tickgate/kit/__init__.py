@@ -15,6 +15,7 @@ from tickgate.kit.drivers import (
 )
 from tickgate.kit.errors import BadFrame, DeviceError, NoReply, Unreachable
 from tickgate.kit.framers import Framer, HeaderFramer, LineFramer
+from tickgate.kit.modbus import Modbus, ModbusDriver, ModbusException, ModbusMap, Register
 from tickgate.kit.options import Duration, OptionError, Size, option
 from tickgate.kit.ports import I2C, Files, Serial, Usb
 from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, state
@@ -34,8 +35,13 @@ __all__ = [
     "HeaderFramer",
     "I2CDriver",
     "LineFramer",
+    "Modbus",
+    "ModbusDriver",
+    "ModbusException",
+    "ModbusMap",
     "NoReply",
     "OptionError",
+    "Register",
     "Serial",
     "SerialDriver",
     "SerialSettings",

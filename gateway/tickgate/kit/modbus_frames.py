@@ -3,6 +3,7 @@
 import struct
 
 from tickgate.kit.checksums import crc16
+from tickgate.kit.drivers import SerialSettings
 from tickgate.kit.modbus import BIT_FUNCTIONS
 
 EXCEPTION = 0x80  # Added to the function in a refusal.
@@ -14,6 +15,15 @@ RTU_REPLY_OVERHEAD = 5
 
 def data_bytes(function: int, count: int) -> int:
     return (count + 7) // 8 if function in BIT_FUNCTIONS else 2 * count
+
+
+def byte_s(line: SerialSettings) -> float:
+    return (1 + line.data_bits + (line.parity != "none") + line.stop_bits) / line.baud
+
+
+def frame_gap_s(line: SerialSettings) -> float:
+    """The silence that ends an RTU frame: 3.5 characters, and a fixed time above 19200 baud."""
+    return max(3.5 * byte_s(line), 0.00175)
 
 
 def rtu_frame(unit_id: int, pdu: bytes) -> bytes:

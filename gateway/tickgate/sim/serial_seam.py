@@ -6,7 +6,9 @@ import os
 import tty
 from contextlib import suppress
 
+from tickgate.kit.modbus_model import ModbusModel
 from tickgate.sim.device import Device
+from tickgate.sim.modbus_seam import answer_as_units
 
 _BOOT_S = 0.1
 
@@ -64,8 +66,9 @@ class SimulatedPort:
     def _hear(self, master: int) -> None:
         with suppress(BlockingIOError):
             data = os.read(master, 4096)
+            answer_as_units(self._devices, data, self.send)
             for device in self._devices:
-                if device.model:
+                if device.model and not isinstance(device.model, ModbusModel):
                     self.send(device.model.receive(data))
 
     def _boot(self, device: Device) -> None:
