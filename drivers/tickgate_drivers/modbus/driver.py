@@ -8,3 +8,5 @@ from tickgate.kit.modbus import ModbusMap
 @dataclass
 class GenericModbus(ModbusMap):
     """Any Modbus RTU or TCP unit, from a list of its registers."""
+
+    checked_against = "real bytes"
