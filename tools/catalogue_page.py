@@ -27,8 +27,7 @@ Name one as a source's `driver` in the [graph file](graph-file.md). `tickgate dr
 **None of these drivers has met a real device here.** Each is tested with its simulator, and the last column gives the
 best evidence beyond that:
 
-- *real bytes*: what a real device sent, as recorded and published by other people. For `system`, it is the files of a
-  Linux kernel that was not a Pi's.
+- *real bytes*: what a real device sent, as recorded and published by other people.
 - *a document's example*: a worked example in a datasheet, a manual or a write-up.
 - *the simulator alone*: nothing more, so the driver and its simulator could share a mistake.
 """
@@ -36,6 +35,7 @@ best evidence beyond that:
 _READING_THE_ENTRIES = """\
 A value outside its field's valid range is left out and counted. A field is a gauge unless its kind is given.
 The fields and ranges are those of the default options; another `model`, for one, may have others.
+Options that start with `sim.` set up the [simulated device](simulation.md).
 """
 
 Described = dict[str, Any]
@@ -69,8 +69,10 @@ def _entry(driver: Described, shared: set[str]) -> str:
     parts = [
         f"## {driver['name']}\n",
         f"{driver['summary']} Checked against {driver['checked_against']}.\n",
+        *([driver["notes"] + "\n"] if driver["notes"] else []),
         f"Defaults: {', '.join(defaults)}.\n",
     ]
+    own += [option | {"name": f"sim.{option['name']}"} for option in driver["sim"]]
     if own:
         rows = [[f"`{option['name']}`", _default(option), option["help"]] for option in own]
         parts.append(_table(["Option", "Default", "Meaning"], rows))

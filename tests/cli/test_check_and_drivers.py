@@ -101,3 +101,14 @@ def test_a_broken_driver_package_hides_no_other(cli, monkeypatch):
     assert "bme280" in result.stdout
     assert '"broken" cannot be loaded' in result.stderr
     assert cli("drivers", "broken").exit_code == 1
+
+
+def test_a_driver_shows_the_baud_that_its_default_options_open(cli):
+    options = json.loads(cli("drivers", "dsmr", "--json").stdout)["options"]
+    assert {("version", "5"), ("baud", "115200")} <= {(option["name"], option["default"]) for option in options}
+
+
+def test_a_driver_shows_its_notes_and_its_simulators_keys(cli):
+    about, _, sim = cli("drivers", "tmp102").stdout.partition("Keys of `sim`")
+    assert "reads as 127.9375" in about
+    assert "extended  false" in sim

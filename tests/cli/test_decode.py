@@ -53,8 +53,14 @@ def test_bad_frames_and_values_out_of_range_are_counted_on_stderr(cli):
 
 def test_ten_megabytes_with_no_line_end_give_no_record(cli):
     result = cli("decode", "lines", "-", stdin=b"a=1," * 2_500_000)
-    assert values_of(result) == []
+    assert (result.exit_code, result.stdout) == (1, "")
     assert "bad frame:" in result.stderr
+
+
+def test_another_devices_bytes_are_a_failure(cli):
+    result = cli("decode", "pms5003", capture("nmea_ac12_west.nmea"))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert 'no good frame of "pms5003"' in result.stderr
 
 
 def test_a_live_pipe_is_decoded_as_it_arrives():

@@ -49,7 +49,8 @@ def documents(draw):
     for name in "abc":
         section = draw(st.sampled_from(list(TYPES)))
         kind = draw(st.sampled_from(list(TYPES[section])))
-        keys = st.sampled_from([*keys_of(catalogue.load(TYPES[section][kind])), *COMMON])
+        declared = catalogue.load_driver(kind) if section == "source" else catalogue.load(TYPES[section][kind])
+        keys = st.sampled_from([*keys_of(declared), *COMMON])
         table = {"driver" if section == "source" else "type": quoted(kind), "every": '"1s"', "port": '"/no/tty"'}
         table |= draw(st.dictionaries(keys, values, max_size=4))
         lines += [f"[{section}.{name}]", *(f"{key} = {value}" for key, value in table.items())]

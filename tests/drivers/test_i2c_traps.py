@@ -151,6 +151,11 @@ def test_ina219_current_is_signed_and_is_none_when_clipped(shunt, bus, current, 
     assert (values["current"], values["power"]) == (current, power)
 
 
+@pytest.mark.parametrize(("shunt", "volts"), [("7cff", 0.31999), ("7d00", None)])
+def test_ina219_gives_no_shunt_voltage_at_the_top_of_its_scale(shunt, volts):
+    assert measure(Ina219(), Chip(registers={"1": shunt, "2": "5dc2"}))["shunt_voltage"] == volts
+
+
 @pytest.mark.parametrize("case", vectors("tmp102"))
 def test_tmp102_reads_either_format_and_changes_no_setting(case):
     chip = Chip(registers=case["input"]["registers"])

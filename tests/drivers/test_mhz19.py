@@ -7,6 +7,7 @@ from tickgate.sim.virtual_time import VirtualLoop
 from tickgate_drivers.mhz19.driver import Mhz19
 
 READ = "ff0186000000000079"
+COLD = "no field, since a None would be logged as a fault"
 
 
 def reply(ppm):
@@ -32,7 +33,7 @@ def each_minute(driver, sensor):
         await driver.setup(sensor)
         found = []
         while sensor.replies:
-            found.append((await driver.read(sensor))["co2"])
+            found.append((await driver.read(sensor)).get("co2", COLD))
             await asyncio.sleep(61)
         return found
 
@@ -46,7 +47,7 @@ def test_a_warm_sensor_is_read_at_once(case):
 
 
 def test_preheating_is_left_out_and_410_is_a_reading_afterwards():
-    assert each_minute(Mhz19(), Sensor(*map(reply, [410, 410, 2900, 410, 650]))) == [None, None, None, 410, 650]
+    assert each_minute(Mhz19(), Sensor(*map(reply, [410, 410, 2900, 410, 650]))) == [COLD, COLD, COLD, 410, 650]
 
 
 @pytest.mark.parametrize(

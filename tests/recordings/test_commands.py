@@ -172,3 +172,12 @@ def test_a_graph_with_no_replay_imports_none_of_it():
         "graph.load_graph(pathlib.Path('live.toml')); sys.exit('tickgate.recordings' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_recording_a_modbus_line_ends_with_no_error():
+    """The line is still held when the loop closes, and the order of what follows varies from run to run."""
+    Path("live.toml").write_text('[source.it]\ndriver = "sdm120"\nport = "/dev/ttyUSB0"\n')
+    for _ in range(4):
+        recorded = tickgate("record", "live.toml", "it", "-o", "it.tgr", "--force", *FAST, "--duration", "5s")
+        assert values(recorded.stdout)
+        assert "Traceback" not in recorded.stderr

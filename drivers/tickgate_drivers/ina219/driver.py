@@ -6,7 +6,7 @@ _CONFIG, _SHUNT, _BUS = 0, 1, 2
 _RESET = b"\x80\x00"
 _WIDEST_RANGES = b"\x39\x9f"  # 32 V, ±320 mV, continuous. Also the state after a reset, so a reset changes nothing.
 _OVERFLOW = 0x0001
-_MAX_BUS_V, _MAX_SHUNT_V = 32.0, 0.32
+_MAX_BUS_V, _MAX_SHUNT_V, _SHUNT_STEP_V = 32.0, 0.32, 10e-6
 
 
 @dataclass
@@ -14,6 +14,7 @@ class Ina219(I2CDriver):
     """Texas Instruments INA219: DC voltage, current and power.
 
     The voltage is that on the load's side of the shunt. Current and power are negative when the flow is reversed.
+    Past ±0.32 V on the shunt they are left out. So is `shunt_voltage`, except that in reverse it stays at -0.32.
     """
 
     address: int = option(0x40, help="0x40 to 0x4f, set by the A0 and A1 pins")
@@ -28,7 +29,7 @@ class Ina219(I2CDriver):
         max_a = _MAX_SHUNT_V / self.shunt_ohms
         self.fields = {
             "bus_voltage": gauge("V", 0, _MAX_BUS_V),
-            "shunt_voltage": gauge("V", -_MAX_SHUNT_V, _MAX_SHUNT_V),
+            "shunt_voltage": gauge("V", -_MAX_SHUNT_V, _MAX_SHUNT_V - _SHUNT_STEP_V),
             "current": gauge("A", -max_a, max_a),
             "power": gauge("W", -max_a * _MAX_BUS_V, max_a * _MAX_BUS_V),
         }
@@ -42,7 +43,7 @@ class Ina219(I2CDriver):
 
     async def read(self, bus: I2C) -> Values:
         # The chip's own current and power read 0 once a load spike has reset it, so they are worked out here.
-        shunt_v = round(int.from_bytes(await bus.read_register(_SHUNT, 2), signed=True) * 10e-6, 5)
+        shunt_v = round(int.from_bytes(await bus.read_register(_SHUNT, 2), signed=True) * _SHUNT_STEP_V, 5)
         word = int.from_bytes(await bus.read_register(_BUS, 2))
         if not word:  # A measured 0 V has the ready flag set.
             raise NoReply("the chip has measured nothing since it was reset. Check its power")
@@ -50,7 +51,7 @@ class Ina219(I2CDriver):
         clipped = word & _OVERFLOW or abs(shunt_v) >= _MAX_SHUNT_V
         return {
             "bus_voltage": bus_v,
-            "shunt_voltage": shunt_v,
+            "shunt_voltage": None if shunt_v >= _MAX_SHUNT_V else shunt_v,
             "current": None if clipped else round(amps, 8),
             "power": None if clipped or bus_v > _MAX_BUS_V else round(bus_v * amps, 8),
         }

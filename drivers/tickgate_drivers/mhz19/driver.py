@@ -40,7 +40,7 @@ class Mhz19(SerialDriver):
         ppm = int.from_bytes(reply[2:4])
         may_be_cold = asyncio.get_running_loop().time() < self._warm_at
         self._is_preheating = may_be_cold and (self._is_preheating or ppm == _PREHEAT_PPM)
-        return {"co2": None if self._is_preheating else ppm}
+        return {} if self._is_preheating else {"co2": ppm}
 
 
 def _request(command: int, argument: int = 0) -> bytes:

@@ -17,7 +17,8 @@ _NUMBERS = {
 class System(FileDriver):
     """The gateway's own machine: CPU temperature, under-voltage, load, free memory and disk, and uptime.
 
-    What a machine lacks is absent: only a Raspberry Pi has `under_voltage`.
+    What a machine lacks is absent: only a Raspberry Pi has `under_voltage`. Load, memory, disk and uptime are also
+    checked on a real Linux kernel that is not a Pi's; the temperature and under-voltage are not.
     """
 
     disk: str = option("/", help="a path on the file system whose free space is read")
@@ -31,7 +32,6 @@ class System(FileDriver):
         "uptime": counter("s"),
     }
     default_timeout_s = 5.0
-    checked_against = "real bytes"
     simulator = "tickgate_drivers.system.sim:SystemModel"
 
     def __post_init__(self) -> None:

@@ -9,7 +9,10 @@ _EXTENDED = 0x0001  # In the temperature itself: 13 bits instead of 12.
 
 @dataclass
 class Tmp102(I2CDriver):
-    """Texas Instruments TMP102 and TMP112: temperature."""
+    """Texas Instruments TMP102 and TMP112: temperature.
+
+    Unless another program has put the chip in its extended mode, anything from 128 °C up reads as 127.9375.
+    """
 
     address: int = option(0x48, help="0x48 to 0x4b, with the ADD0 pin at GND, V+, SDA or SCL")
 

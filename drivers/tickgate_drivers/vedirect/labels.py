@@ -86,7 +86,7 @@ LABELS = {
     "H6": Label("charge_drawn", counter("Ah"), _number(times=-1, over=1000)),  # Sent negative; a counter rises.
     "H7": Label("min_battery_voltage", state("V"), _THOUSANDTHS),
     "H8": Label("max_battery_voltage", state("V"), _THOUSANDTHS),
-    "H9": Label("time_since_full", counter("s"), _WHOLE),
+    "H9": Label("time_since_full", state("s"), _WHOLE),
     "H10": Label("synchronizations", counter(), _WHOLE),
     "H11": Label("low_voltage_alarms", counter(), _WHOLE),
     "H12": Label("high_voltage_alarms", counter(), _WHOLE),

@@ -59,11 +59,7 @@ class SerialPort:
     @asynccontextmanager
     async def tap(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> AsyncIterator[Tap]:
         """Hold the port open. If it fails, the tap's `lost` gives the reason."""
-        async with self._opening:
-            if self._serial is None:
-                await self._open()
-        tap = Tap(on_bytes, is_busy, asyncio.get_running_loop().create_future(), self._was_talking or self._heard)
-        self._taps.append(tap)
+        tap = await self._add_tap(on_bytes, is_busy)
         try:
             yield tap
         finally:
@@ -93,6 +89,14 @@ class SerialPort:
     def close(self) -> None:
         self._drop_handle()
         self._worker.close()
+
+    async def _add_tap(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> Tap:
+        async with self._opening:
+            if self._serial is None:
+                await self._open()
+        tap = Tap(on_bytes, is_busy, asyncio.get_running_loop().create_future(), self._was_talking or self._heard)
+        self._taps.append(tap)
+        return tap
 
     async def _open(self) -> None:
         try:

@@ -39,18 +39,24 @@ def show_drivers(name: str | None, as_json: bool) -> None:
 
 
 def _details(driver: dict[str, Any]) -> str:
-    options = [(o["name"], "required" if o["required"] else o["default"] or "", o["help"]) for o in driver["options"]]
     fields = [(f["name"], f["kind"], f["unit"], _span(f["min"], f["max"])) for f in driver["fields"]]
     return "\n".join(
         [
             f"{driver['name']} ({driver['bus']}): {driver['summary']}",
+            *filter(None, [driver["notes"]]),
             f"Checked against {driver['checked_against']}.",
             "\nOptions",
-            _columns(options, "  "),
+            _options(driver["options"]),
             "\nFields",
             _columns(fields, "  ") or "  whatever the device, or the graph file, names",
+            *(["\nKeys of `sim`, beside `values`", _options(driver["sim"])] if driver["sim"] else []),
         ]
     )
+
+
+def _options(options: list[dict[str, Any]]) -> str:
+    rows = [(o["name"], "required" if o["required"] else o["default"] or "", o["help"]) for o in options]
+    return _columns(rows, "  ")
 
 
 def _span(low: float | None, high: float | None) -> str:

@@ -35,7 +35,7 @@ def decode_file(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> 
         faults[fault if fault in faults or len(faults) < _CAUSES_SHOWN else "other faults"] += 1
 
     screen = FieldScreen(source.fields, lambda field, reason: note(f"field {field!r} left out: {reason}"))
-    gateway, records, bad = socket.gethostname(), 0, 0
+    gateway, records, good, bad = socket.gethostname(), 0, 0, 0
     began_ns = time.time_ns() // MICROSECOND_NS * MICROSECOND_NS
     for frame in _frames(source.driver.framer(), file):
         try:
@@ -46,6 +46,7 @@ def decode_file(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> 
             bad += 1
             note(f"bad frame: {fault}")
             continue
+        good += 1
         if values:
             records += 1
             record = Record(gateway, name, new_id(), began_ns + records * MICROSECOND_NS, values, screen.kinds)
@@ -54,6 +55,8 @@ def decode_file(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> 
     for cause, count in faults.items():
         click.echo(f"{count} × {cause}", err=True)
     click.echo(f"{records} records, {bad} bad frames", err=True)
+    if not good:
+        raise click.ClickException(f'no good frame of "{name}". Check the driver, and that the file holds raw bytes')
 
 
 def _frames(framer: Framer, file: BufferedIOBase) -> Iterator[bytes | BadFrame]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tickgate.buses.addresses import SerialAddress
 from tickgate.buses.registry import address_type
+from tickgate.config import catalogue
 from tickgate.config.sources import SourceOptions
 from tickgate.config.tables import Key, keys_of
 from tickgate.kit import Driver, Field
@@ -17,16 +18,21 @@ def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
     common = keys_of(SourceOptions)
     keys = [*keys_of(where).values(), *keys_of(driver).values(), common["every"], common["timeout"]]
     defaults = {"every": driver.default_every_s, "timeout": driver.default_timeout_s}
-    if issubclass(where, SerialAddress):
-        defaults |= vars(driver.serial)  # type: ignore[attr-defined]
     has_defaults = all(key.default is not dataclasses.MISSING for key in keys_of(driver).values())
+    default = driver() if has_defaults else driver  # Options can decide the fields and the line's settings.
+    if issubclass(where, SerialAddress):
+        defaults |= vars(default.serial)  # type: ignore[union-attr]
+    summary, _, notes = inspect.cleandoc(driver.__doc__ or "").partition("\n")
+    sim_keys = keys_of(catalogue.load(driver.simulator)) if driver.simulator else {}
     return {
         "name": name,
         "bus": where.bus_name,
-        "summary": inspect.cleandoc(driver.__doc__ or "").partition("\n")[0],
+        "summary": summary,
+        "notes": notes.strip(),
         "checked_against": driver.checked_against,
         "options": [_option(key, defaults.get(key.name, key.default)) for key in keys],
-        "fields": [_field(*item) for item in (driver() if has_defaults else driver).fields.items()],
+        "fields": [_field(*item) for item in default.fields.items()],
+        "sim": [_option(key, key.default) for key in sim_keys.values()],
     }
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from io import RawIOBase
 from typing import Any, NoReturn, TypeVar
 
@@ -131,21 +131,19 @@ class _SerialPort(SerialPort):
         super().__init__(*arguments)
         self._recorder = recorder
 
-    @asynccontextmanager
-    async def tap(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> AsyncIterator[Tap]:
+    async def _add_tap(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> Tap:
         def hear(data: bytes) -> None:
             self._recorder.note("rx", got=data)
             if not self._recorder.is_full:
                 on_bytes(data)
 
-        async with AsyncExitStack() as holding:
-            try:
-                tap = await holding.enter_async_context(super().tap(hear, is_busy))
-            except DeviceError as error:
-                self._recorder.note("connect", error=error)
-                raise
-            self._recorder.note("connect", got=tap.joined_midstream)
-            yield tap
+        try:
+            tap = await super()._add_tap(hear, is_busy)
+        except DeviceError as error:
+            self._recorder.note("connect", error=error)
+            raise
+        self._recorder.note("connect", got=tap.joined_midstream)
+        return tap
 
     def write(self, data: bytes) -> None:
         try:
