@@ -24,6 +24,7 @@ bench: $(VENV)/.dev
 	@tools/install-test-servers
 	$(BIN)/python tools/bench_runtime.py
 	$(BIN)/python tools/bench_footprint.py
+	$(BIN)/python tools/bench_outage.py
 
 clean:
 	rm -rf $(VENV) dist

@@ -1,7 +1,6 @@
 """The backlog's invariants, against a list."""
 
 import asyncio
-import shutil
 import sqlite3
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,39 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.records import record
-from tickgate.sim.virtual_time import InlineWorker, VirtualClock
-from tickgate.spool.backlog import Backlog
-from tickgate.spool.committer import Committer, Snapshot
-from tickgate.spool.disk import Disk
+from support.spool import Spool
 from tickgate.spool.store import Store
 
 STEPS = st.lists(st.tuples(st.sampled_from(["add", "send", "commit", "fail", "crash"]), st.integers(1, 4)), max_size=25)
 
 
-class Spool:
-    async def open(self, folder):
-        clock = VirtualClock()
-        self.folder = folder
-        self.disk = Disk(folder / "state.sqlite", InlineWorker("disk", clock), clock)
-        self.backlog = Backlog("cloud", self.disk, 10**6)
-        await self.disk.transact(lambda store: None)
-        self.backlog.resume()
-
-    async def commit(self):
-        return await Committer(self.disk, 5).commit(lambda: Snapshot([self.backlog], {}))
-
-    async def send(self, most):
-        lane = await self.backlog.next_lane()
-        sent = [each.values["n"] for each in lane.front[:most]] if lane else []
-        if lane:
-            self.backlog.settle(lane, len(sent))
-        return sent
-
-    async def crash(self):
-        """Go on from the files as they are now."""
-        copy = shutil.copytree(self.folder, self.folder.with_name(self.folder.name + "x"))
-        await self.disk.close()
-        await self.open(copy)
+async def send(spool, most):
+    return [each.values["n"] for each in await spool.send(most)]
 
 
 async def play(steps, folder):
@@ -56,7 +30,7 @@ async def play(steps, folder):
                 spool.backlog.add(record(number, n=number), False, 0.0)
                 owed.append(number)
         elif step == "send":
-            arrived += await spool.send(count)
+            arrived += await send(spool, count)
         elif step == "commit":
             assert await spool.commit()
             committed = added
@@ -67,7 +41,7 @@ async def play(steps, folder):
             await spool.crash()
             owed = [number for number in owed if number < committed or number in arrived]
         assert len(spool.backlog) >= len(set(owed) - set(arrived))
-    while sent := await spool.send(3):
+    while sent := await send(spool, 3):
         arrived += sent
     assert len(spool.backlog) == 0
     await spool.disk.close()

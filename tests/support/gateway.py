@@ -46,11 +46,11 @@ class FakeUplink(Uplink):
 class VirtualRun:
     """`async def script(run)` drives a simulated gateway, whose uplinks are FakeUplinks; it stops when that returns."""
 
-    def __init__(self, graph_text, state_folder=None, seed=0):
+    def __init__(self, graph_text, state_folder=None, seed=0, prepare=lambda machine: None):
         plan = parse_graph(graph_text)
         self.uplinks = {sink.name: FakeUplink() for sink in plan.sinks}
         self.plan = replace(plan, sinks=[replace(sink, uplink=self.uplinks[sink.name]) for sink in plan.sinks])
-        self._state_folder, self._seed = state_folder, seed
+        self._state_folder, self._seed, self._prepare = state_folder, seed, prepare
 
     @property
     def records(self):
@@ -71,6 +71,7 @@ class VirtualRun:
 
     async def _play(self, script):
         with closing(SimulatedMachine(self.plan, self._seed)) as self.machine:
+            self._prepare(self.machine)
             self.gateway = Gateway(self.plan, self.machine, self._state_folder)
             stop = asyncio.Event()
             running = asyncio.create_task(self.gateway.run(stop))

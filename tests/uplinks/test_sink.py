@@ -95,3 +95,24 @@ def test_a_damaged_spool_is_set_aside_and_the_gateway_starts(tmp_path):
     run = VirtualRun(GRAPH, tmp_path).play(outage(60))
     assert len(run.records) == run.node("air").counts.readings
     assert len(list(tmp_path.glob("damaged-*"))) == 1
+
+
+def test_live_first_sends_the_present_while_a_slow_link_drains_the_past(tmp_path):
+    async def script(run):
+        uplink, send = run.uplinks["cloud"], run.uplinks["cloud"].send
+
+        async def send_slowly(records):
+            await asyncio.sleep(len(records) / 100)
+            ages.extend(run.machine.clock.time_ns() - each.time_ns for each in records if each.time_ns > back_ns)
+            return await send(records)
+
+        uplink.up = False
+        await asyncio.sleep(4000)
+        uplink.up, uplink.send, back_ns = True, send_slowly, run.machine.clock.time_ns() + 10 * 10**9
+        await asyncio.sleep(70)
+
+    ages = []
+    run = VirtualRun(GRAPH + 'backlog = "live_first"', tmp_path).play(script)
+    assert len({record["id"] for record in run.records}) == len(run.records) == run.node("air").counts.readings
+    assert len(ages) >= 59
+    assert max(ages) < 6 * 10**9  # One batch of the past, and not all 40 s of it.

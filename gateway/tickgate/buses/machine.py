@@ -3,8 +3,10 @@
 import asyncio
 import socket
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tickgate.buses.time_service import awaits_sync
 from tickgate.core import Clock
 from tickgate.kit.blocking import Worker
 
@@ -21,6 +23,12 @@ class Machine:
 
     def worker(self, name: str) -> Worker:
         return Worker(name)
+
+    def boot_id(self) -> str:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip().replace("-", "")[:16]
+
+    def clock_awaits_sync(self) -> bool:
+        return awaits_sync()
 
     def serial_adapters(self) -> "list[Adapter]":
         from tickgate.buses.serial_identity import list_adapters

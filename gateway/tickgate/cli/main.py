@@ -136,6 +136,25 @@ def record(
 
 
 @main.command()
+@click.argument("action", type=click.Choice(["list", "retry", "clear"], case_sensitive=False), default="list")
+@click.option("--sink", help="Only this sink's.")
+@click.option("--most", type=click.IntRange(1, 2000), default=20, show_default=True, help="How many to list.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@STATE_DIR
+def rejected(action: str, sink: str | None, most: int, as_json: bool, state_dir: Path | None) -> None:
+    """List, retry or clear the records that a server refused.
+
+    \b
+    tickgate rejected
+    tickgate rejected retry --sink cloud
+    """
+    from tickgate.cli.rejected import handle_rejected
+    from tickgate.service.state_folder import folder_in_use
+
+    handle_rejected(folder_in_use(state_dir), action, sink, most, as_json)
+
+
+@main.command()
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def drivers(name: str | None, as_json: bool) -> None:

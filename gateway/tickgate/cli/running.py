@@ -11,7 +11,13 @@ import click
 
 from tickgate.buses.machine import Machine
 from tickgate.cli.arguments import import_logging, load_or_exit
-from tickgate.service.state_folder import StateInUse, chosen_state_folder, default_state_folder, locked
+from tickgate.service.state_folder import (
+    SIMULATED_FOLDER,
+    StateInUse,
+    chosen_state_folder,
+    default_state_folder,
+    locked,
+)
 
 if TYPE_CHECKING:
     from tickgate.service.process import Setting
@@ -28,7 +34,7 @@ def run_simulated(graph: Path, duration_s: float | None, seed: int, fast: bool, 
     from tickgate.sim.setting import simulated
     from tickgate.sim.virtual_time import VirtualLoop
 
-    folder = state_dir / "simulated" if state_dir and not fast else None
+    folder = state_dir / SIMULATED_FOLDER if state_dir and not fast else None
     setting = partial(simulated, seed=seed, fast=fast)
     _run(graph, duration_s, folder, setting, VirtualLoop if fast else None)
 

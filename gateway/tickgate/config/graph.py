@@ -5,7 +5,7 @@ import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tickgate.config import catalogue
 from tickgate.config.controls import check_controls
@@ -16,6 +16,7 @@ from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
 from tickgate.config.problems import InvalidGraph, Problems, quote
 from tickgate.config.sources import check_sharing, plan_source
+from tickgate.config.streams import check_spools, trace_streams
 from tickgate.config.tables import Reader
 from tickgate.config.wiring import Inputs, Wiring
 from tickgate.kit import Driver, Duration, Size, option
@@ -37,6 +38,8 @@ class SinkOptions:
     spool: Size | bool | None = option(
         None, help="The most disk for its backlog; false for live values only.", min=256_000
     )
+    when_full: Literal["blur", "drop_oldest"] = option("blur", help="Merge the oldest records, or drop them.")
+    backlog: Literal["in_order", "live_first"] = option("in_order", help="live_first sends the present first.")
     every: Duration | None = option(None, help="Take records only this often.", min=0.001, max=366 * 86400)
     fields: list[str] | None = option(None, help="Only these fields.")
     enabled: bool = option(True, help="false keeps the table, and any backlog, and delivers nothing.")
@@ -83,9 +86,10 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     reader.problems.raise_errors()
     for name in wiring.unread():
         reader.problems.warn(("source" if name in sources else "node", name), "nothing takes its records")
-    return GraphPlan(
-        gateway, enabled, nodes, sinks, reader.problems.warnings(), observability or ObservabilityOptions()
-    )
+    streams = trace_streams(enabled, nodes, sinks)
+    check_spools(reader.problems, sinks, streams)
+    warnings = reader.problems.warnings()
+    return GraphPlan(gateway, enabled, nodes, sinks, warnings, observability or ObservabilityOptions(), streams)
 
 
 def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
@@ -181,4 +185,5 @@ def _plan_sink(reader: Reader, wiring: Wiring, flow: FieldFlow, name: str, table
     for key, warning in uplink.warnings().items():
         reader.problems.warn((*path, key), warning)
     spool = uplink.keeps_history if common.spool is None else common.spool
-    return SinkPlan(name, uplink, wires, DEFAULT_SPOOL_BYTES if spool is True else spool or None, common.every)
+    spool_bytes = DEFAULT_SPOOL_BYTES if spool is True else spool or None
+    return SinkPlan(name, uplink, wires, spool_bytes, common.every, common.when_full, common.backlog == "live_first")

@@ -1,18 +1,20 @@
 """A checked graph, ready to be built. Holding one has opened nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from tickgate.buses.addresses import Address
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.kit import Driver, Duration, Field, option
-from tickgate.kit.uplinks import Uplink
+from tickgate.kit.uplinks import Origin, Uplink
 from tickgate.nodes.options import NodeOptions
 
 if TYPE_CHECKING:
     from tickgate.recordings.replay import Replay
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
+Streams = Mapping[str, Mapping[Origin, Mapping[str, Field]]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class GatewayOptions:
     checkpoint_every: Duration = option(
         300.0, help="How often long windows and keyed state are saved.", min=0.1, max=86400
     )
+    clock_wait: Duration = option(
+        45.0, help="How long a backlog waits for the clock to sync, once its uplink is back.", min=0, max=3600
+    )
+    trust_clock: bool = option(False, help="true for a clock that is right without a time service, such as an RTC.")
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ class SinkPlan:
     wires: list[Wire]
     spool_bytes: int | None
     every_s: float | None = None
+    when_full: Literal["blur", "drop_oldest"] = "blur"
+    live_first: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,3 +93,5 @@ class GraphPlan:
     sinks: list[SinkPlan]
     warnings: list[str]
     observability: ObservabilityOptions = field(default_factory=ObservabilityOptions)
+    streams: Streams = field(default_factory=dict)
+    """The declared fields of what each source and node sends, and each sink takes."""

@@ -33,6 +33,17 @@ class TryAgain:
 
 Outcome = Accepted | Rejected | TryAgain
 
+Origin = tuple[str, str | None]
+"""A record's source and stream."""
+
+
+@dataclass(frozen=True)
+class SourceView:
+    """One of this gateway's sources, as an uplink may see it."""
+
+    driver: str
+    is_up: Callable[[], bool]
+
 
 @dataclass(frozen=True)
 class UplinkContext:
@@ -47,8 +58,10 @@ class UplinkContext:
     finished: Callable[[], None] = lambda: None
     """Call this when nothing can ever be delivered again. A gateway stops once all its uplinks have."""
 
-    fields: Mapping[str, Mapping[str, Field]] = field(default_factory=dict)
-    """The declared fields of each source."""
+    fields: Mapping[Origin, Mapping[str, Field]] = field(default_factory=dict)
+    """The declared fields of what reaches this sink. Records may have others, and may be another gateway's."""
+
+    sources: Mapping[str, SourceView] = field(default_factory=dict)
 
 
 class Uplink(ABC):
@@ -75,7 +88,11 @@ class Uplink(ABC):
         return {}
 
     @abstractmethod
-    async def connect(self, context: UplinkContext) -> Accepted | TryAgain: ...
+    async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
+        """It should reach the server: a record that is given to `send` can no longer be merged or corrected."""
+
+    def notice_sources(self) -> None:  # noqa: B027 (few uplinks show it)
+        """A source went up or down. This may come at any time, connected or not."""
 
     @abstractmethod
     async def send(self, records: Sequence[Record]) -> Outcome: ...

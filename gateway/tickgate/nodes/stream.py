@@ -6,12 +6,14 @@ from typing import Any
 from tickgate.nodes.flow import MAX_KEYS
 from tickgate.readings import Record, new_id
 from tickgate.readings.record import MICROSECOND_NS
+from tickgate.readings.timekeeper import is_mended_step
 
 
 class Stream:
     def __init__(self, name: str) -> None:
         self._name = name
         self._last_time_ns: dict[tuple[str, str], int] = {}
+        self._last_boot: dict[tuple[str, str], str] = {}
 
     def save(self) -> list[tuple[str, str, int]]:
         return [(*origin, time_ns) for origin, time_ns in self._last_time_ns.items()]
@@ -22,7 +24,11 @@ class Stream:
     def stamp(self, record: Record, **changes: Any) -> Record:
         """A changed copy with a new id, this stream's name, and a time after that of the source's last one here."""
         origin = record.gateway, record.source
-        time_ns = max(changes.pop("time_ns", record.time_ns), self._last_time_ns.pop(origin, -1) + MICROSECOND_NS)
+        time_ns, last_ns = changes.pop("time_ns", record.time_ns), self._last_time_ns.pop(origin, -1)
+        if not is_mended_step((last_ns, self._last_boot.pop(origin, None)), time_ns, record.boot):
+            time_ns = max(time_ns, last_ns + MICROSECOND_NS)
+        if record.boot is not None and len(self._last_boot) < MAX_KEYS:
+            self._last_boot[origin] = record.boot
         time_ns -= time_ns % MICROSECOND_NS
         self._last_time_ns[origin] = time_ns
         if len(self._last_time_ns) > MAX_KEYS:

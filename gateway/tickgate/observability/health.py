@@ -1,5 +1,6 @@
 """Whether a part works, and why not. Only changes are logged, and a part that flaps is logged less."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from tickgate.core import Clock
@@ -30,6 +31,7 @@ class Health:
         self.reason = ""
         self.failures = 0
         self.last_good: float | None = None  # Monotonic.
+        self.listeners: list[Callable[[], None]] = []  # Each hears of a change of state or reason.
         self._kind, self._name, self._clock = kind, name, clock
         self._budget = LogBudget(clock)
         self._logged = ("starting", "")
@@ -40,12 +42,17 @@ class Health:
     def up(self) -> None:
         self.last_good = self._clock.monotonic()
         if self.state != "up" or self._logged[0] != "up":
-            self.state, self.reason = "up", ""
-            self._log()
+            self._change("up", "")
 
     def down(self, reason: str) -> None:
         self.failures += 1
-        self.state, self.reason = "down", reason
+        self._change("down", reason)
+
+    def _change(self, state: Literal["up", "down"], reason: str) -> None:
+        if (self.state, self.reason) != (state, reason):
+            self.state, self.reason = state, reason
+            for listener in self.listeners:
+                listener()
         self._log()
 
     def _log(self) -> None:

@@ -47,6 +47,7 @@ class Record:
     stream: str | None = None
     start_ns: int | None = None
     stats: dict[str, Stats] | None = None
+    boot: str | None = None  # While its time awaits correction: see the timekeeper. No uplink sees one.
 
     def route_key(self) -> str:
         return f"{self.gateway}/{self.source}/{self.stream or ''}"
@@ -81,6 +82,8 @@ class Record:
             text += ',"time_uncertain":true'
         if self.simulated:
             text += ',"simulated":true'
+        if self.boot is not None:
+            text += f',"boot":{_encode(self.boot)}'
         return text + "}"
 
     @classmethod
@@ -100,6 +103,7 @@ class Record:
             shape.get("stream"),
             parse_time(shape["start"]) if "start" in shape else None,
             stats and {name: Stats.from_dict(terms) for name, terms in stats.items()},
+            shape.get("boot"),
         )
 
 

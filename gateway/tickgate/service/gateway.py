@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tickgate.buses.machine import Machine
 from tickgate.buses.registry import Buses
@@ -13,13 +13,16 @@ from tickgate.core import Scheduler, SchedulerConfig
 from tickgate.observability.logging import get_logger
 from tickgate.service.assembly import Assembly
 from tickgate.service.checkpoints import Checkpoints
+from tickgate.service.clock_watch import ClockWatch
+from tickgate.service.state_folder import STORE_FILE
 from tickgate.service.stepper import Stepper
 from tickgate.sources.endings import ReplayFailed
-from tickgate.spool.committer import Committer
-from tickgate.spool.disk import Disk
+from tickgate.spool.committer import Committer, Snapshot
+from tickgate.spool.disk import STALL_S, Disk
+from tickgate.spool.store import Store
 from tickgate.state.graph_state import GraphState
 
-STORE_FILE = "state.sqlite"
+T = TypeVar("T")
 
 _FLUSH_SPOOLED_S = 2.0  # At a stop, how long an uplink gets for what is left; the spool keeps the rest.
 _FLUSH_UNSPOOLED_S = 10.0
@@ -35,7 +38,8 @@ class Gateway:
             state_folder = None  # A replay neither takes from a real run's state nor adds to it.
         self.disk = Disk(state_folder and state_folder / STORE_FILE, machine.worker("the disk"), machine.clock)
         self._committer = Committer(self.disk, plan.gateway.commit_every)
-        self.parts = Assembly(plan, machine, self.disk, self._committer, buses)
+        self.clock_watch = ClockWatch(machine, self.disk, plan.gateway.trust_clock)
+        self.parts = Assembly(plan, machine, self.disk, self._committer, self.clock_watch.times, buses)
         every_s = plan.gateway.checkpoint_every
         state = GraphState(self.parts.nodes, self.parts.graph.edges, every_s)
         self._checkpoints = Checkpoints(state, self.parts.sinks, self.disk, self._committer, every_s)
@@ -45,13 +49,14 @@ class Gateway:
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set, every source has ended, or no sink can deliver again. Raises if a task of ours fails."""
         saved = await self._checkpoints.load()
+        await self.clock_watch.load()
         self._resume_backlogs()
         stepper = Stepper(self.scheduler)
         stepper.start()
         self._checkpoints.state.restore(saved)
         reading = _start(source.run() for source in self.parts.sources)
         carrying = _start(sink.courier.run() for sink in self.parts.sinks)
-        storing = _start([self._committer.run(), self._checkpoints.run()])
+        storing = _start([self._committer.run(), self._checkpoints.run(), self._watch_clock()])
         endings = _start([stop.wait(), self._all_sinks_finished(), self._all_sources_ended()])
         try:
             done, _ = await asyncio.wait(reading + carrying + storing + endings, return_when=asyncio.FIRST_COMPLETED)
@@ -64,8 +69,31 @@ class Gateway:
             stepper.stop()
             await self._flush()
             await _cancel(carrying + storing)
-            self._report_losses(await self._checkpoints.save_all())
+            saving = asyncio.create_task(self._checkpoints.save_all())
+            await asyncio.wait([saving], timeout=STALL_S)
+            self._report_losses(saving.done() and saving.result())
             await self.disk.close()
+
+    async def _watch_clock(self) -> None:
+        await self.clock_watch.run(self._wake_couriers)
+        await asyncio.Event().wait()
+
+    def _wake_couriers(self) -> None:
+        for sink in self.parts.sinks:
+            sink.courier.notice(len(sink.backlog))
+
+    async def use_store(self, work: Callable[[Store], T]) -> T:
+        """Read or change the stored backlogs while they are in use. Raises DiskFault."""
+        backlogs = [sink.backlog for sink in self.parts.sinks if sink.settings.spools]
+
+        def store_and_recount() -> Snapshot:
+            return Snapshot([backlog for backlog in backlogs if not backlog.awaits_commit], {})
+
+        await self._committer.commit(store_and_recount)
+        async with self.disk.turn:
+            result = await self.disk.transact(work)
+        await self._committer.commit(store_and_recount)
+        return result
 
     def _resume_backlogs(self) -> None:
         for sink in self.parts.sinks:

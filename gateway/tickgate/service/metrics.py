@@ -8,7 +8,9 @@ from tickgate.uplinks.sink import Sink
 
 
 def _sink_outcomes(sink: Sink) -> dict[str, int]:
-    return {"delivered": sink.courier.delivered, "rejected": sink.courier.rejected, "dropped": sink.backlog.dropped}
+    courier, backlog = sink.courier, sink.backlog
+    sent = {"delivered": courier.delivered, "rejected": courier.rejected}
+    return sent | {"merged": backlog.merged, "dropped": backlog.dropped}
 
 
 GATEWAY_METRICS: tuple[Metric[Any], ...] = (

@@ -14,8 +14,12 @@ from tickgate.config.graph import load_graph
 from tickgate.config.plan import GraphPlan
 from tickgate.config.problems import InvalidGraph
 from tickgate.observability.logging import get_logger
+from tickgate.service.control import ControlServer
+from tickgate.service.control_client import ControlError
 from tickgate.service.gateway import Gateway
 from tickgate.service.telemetry import Telemetry
+from tickgate.spool.disk import DiskFault
+from tickgate.spool.refused import handle_refused
 
 Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]]]
 """Gives the plan to run, and the machine to run it on, for as long as it runs."""
@@ -25,6 +29,7 @@ class Process:
     def __init__(self, graph_file: Path, plan: GraphPlan, setting: Setting, state_folder: Path | None) -> None:
         self._graph_file, self._setting, self._state_folder = graph_file, setting, state_folder
         self._next_plan: GraphPlan | None = plan
+        self._gateway: Gateway
         self._stop = asyncio.Event()
         self._ending = False
         self._signalled = False
@@ -38,6 +43,7 @@ class Process:
         if duration_s is not None:
             loop.call_later(duration_s, self._end)
         telemetry = Telemetry()
+        control = ControlServer(self._state_folder, {"rejected": self._rejected})
         while self._next_plan is not None:
             wanted, self._next_plan = self._next_plan, None
             self._stop.clear()
@@ -47,14 +53,22 @@ class Process:
                     get_logger().warning("graph.warning", warning)
                 counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
                 get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
-                gateway = Gateway(plan, machine, self._state_folder)
+                gateway = self._gateway = Gateway(plan, machine, self._state_folder)
+                await control.start()
                 telemetry.watch(gateway.scheduler)
                 await gateway.run(self._stop)
+        control.close()
         await telemetry.finish()
         get_logger().info("gateway.stopped")
         _discard_unwritable_logs()
         if self._signalled:
             _ignore_signals(loop)
+
+    async def _rejected(self, action: str, sink: str | None, most: int) -> object:
+        try:
+            return await self._gateway.use_store(lambda store: handle_refused(store, action, sink, most))
+        except DiskFault:
+            raise ControlError(f"the disk: {self._gateway.disk.health.reason}") from None
 
     def _end_by_signal(self) -> None:
         self._end()

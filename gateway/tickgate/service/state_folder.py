@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from tickgate.service.control_client import SOCKET_FILE
+
+STORE_FILE = "state.sqlite"
+SIMULATED_FOLDER = "simulated"
+
 
 class StateInUse(Exception):
     """Another process has the folder."""
@@ -34,3 +39,13 @@ def locked(folder: Path) -> Iterator[None]:
             except BlockingIOError:
                 raise StateInUse(f"another tickgate is using {folder}. Stop it, or give another --state-dir.") from None
         yield
+
+
+def folder_in_use(flag: Path | None) -> Path:
+    """Where a command should look for a gateway. A simulated run keeps to a folder within the real one's."""
+    folder = chosen_state_folder(flag) or default_state_folder()
+    for name in (SOCKET_FILE, STORE_FILE):
+        for candidate in (folder, folder / SIMULATED_FOLDER):
+            if os.path.exists(candidate / name):  # noqa: PTH110 (Path.exists raises where it may not look)
+                return candidate
+    return folder

@@ -33,6 +33,8 @@ class SimulatedMachine(Machine):
         loop = asyncio.get_running_loop()
         if isinstance(loop, VirtualLoop):
             self.clock, self.is_isolated = loop.clock, True
+        self.is_clock_synced = True
+        self.boot = os.urandom(8).hex() if self.is_isolated else super().boot_id()  # Virtual time starts afresh.
         self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources if not source.replay}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
         self._adapters: dict[object, Adapter] = {}
@@ -70,6 +72,12 @@ class SimulatedMachine(Machine):
 
     def file_system(self) -> SimulatedFiles:
         return self._files
+
+    def boot_id(self) -> str:
+        return self.boot
+
+    def clock_awaits_sync(self) -> bool:
+        return not self.is_clock_synced
 
     def worker(self, name: str) -> Worker:
         return InlineWorker(name, self.clock) if isinstance(self.clock, VirtualClock) else Worker(name)

@@ -15,13 +15,14 @@ START_NS = 1_767_225_600 * 10**9  # 2026-01-01T00:00:00Z
 class VirtualClock(Clock):
     def __init__(self) -> None:
         self.now = 0.0
+        self.origin_ns = START_NS  # Changing it steps the wall clock.
         self.blocked_s = 0.0  # How long the blocking call in progress has taken.
 
     def monotonic(self) -> float:
         return self.now
 
     def time_ns(self) -> int:
-        return START_NS + round(self.now * 1e6) * 1000
+        return self.origin_ns + round(self.now * 1e6) * 1000
 
     def block(self, seconds: float) -> None:
         self.blocked_s += seconds

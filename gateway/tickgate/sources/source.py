@@ -15,6 +15,7 @@ from tickgate.observability.health import Health, LogBudget
 from tickgate.observability.logging import get_logger
 from tickgate.readings.fields import MAX_FIELDS
 from tickgate.readings.record import MICROSECOND_NS, Record, new_id
+from tickgate.readings.timekeeper import Timekeeper, is_mended_step
 from tickgate.sources.screen import FieldScreen
 
 REOPEN_S = (0.1, 0.2, 0.5, 1.0)  # Waits before each try of a missing port; the last repeats.
@@ -32,6 +33,7 @@ class SourceSettings:
     timeout_s: float = math.inf
     tags: Mapping[str, str] | None = None
     simulated: bool = False
+    times: Timekeeper | None = None
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Source(Node, ABC):
         self.ending: str | None = None  # Why, if it could not be played through.
         self._clock = clock
         self._last_time_ns = 0
+        self._last_boot: str | None = None
         self._warned: set[str] = set()
         self._log_budget = LogBudget(clock)
 
@@ -107,10 +110,11 @@ class Source(Node, ABC):
             return None
         self.counts.readings += 1
         time_ns = now_ns - now_ns % MICROSECOND_NS
-        if time_ns <= self._last_time_ns:
-            time_ns = self._last_time_ns + MICROSECOND_NS
-        self._last_time_ns = time_ns
         settings = self.settings
+        boot = None if settings.times is None or settings.times.is_synced else settings.times.boot_now()
+        if time_ns <= self._last_time_ns and not is_mended_step((self._last_time_ns, self._last_boot), time_ns, boot):
+            time_ns = self._last_time_ns + MICROSECOND_NS
+        self._last_time_ns, self._last_boot = time_ns, boot
         uncertain = time_ns - now_ns > _DOUBTFUL_NS
         record = Record(
             settings.gateway,
@@ -123,6 +127,7 @@ class Source(Node, ABC):
             settings.simulated,
             uncertain,
         )
+        record.boot = boot
         if self.on_reading is not None:
             self.on_reading(record)
         return record

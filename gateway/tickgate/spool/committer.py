@@ -6,11 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from tickgate.spool.backlog import Backlog
+from tickgate.spool.backlog import EARLY_COMMIT_RECORDS, Backlog
 from tickgate.spool.disk import Disk, DiskFault
 from tickgate.spool.store import Store
-
-EARLY_COMMIT_RECORDS = 4000
 
 _RETRY_S = 5.0
 
@@ -59,8 +57,8 @@ class Committer:
 
     async def _commit(self, snapshot: Callable[[], Snapshot], conclude: Callable[[bool], None] | None) -> bool:
         def write(store: Store) -> None:
-            for backlog, parcels in packed:
-                backlog.write(store, parcels)
+            for backlog, parcel in packed:
+                backlog.write(store, parcel)
             store.write_states(states)
 
         async with self._disk.turn:
@@ -72,8 +70,8 @@ class Committer:
                 stored = True
             except DiskFault:
                 stored = False
-            for backlog, parcels in packed:
-                (backlog.confirm if stored else backlog.unpack)(parcels)
+            for backlog, parcel in packed:
+                (backlog.confirm if stored else backlog.unpack)(parcel)
             if conclude is not None:
                 conclude(stored)
         for listener in self._listeners:

@@ -1,27 +1,39 @@
-"""The one SQLite file that holds every sink's backlog and every node's saved state. One thread uses it."""
+"""The one SQLite file that holds every sink's backlog and every node's saved state. One thread uses it.
+
+A row of `batches` is records as JSON lines, compressed. `sent` marks one that may have been delivered, and whose
+records therefore never change. `coarseness` is how many of the records that a sink took each of its records stands for.
+"""
 
 import json
+import os
 import sqlite3
+import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tickgate.readings import Record
 
 FORMAT_VERSION = 1
-ROW_RECORDS = 500
+PAGE_BYTES = 1024  # Small pages waste less around small rows, and a commit writes less.
+FREE_SPACE_FLOOR_BYTES = 32_000_000
+EVENTS, READINGS, REFUSED = range(3)
 
-_ROW_OVERHEAD_BYTES = 64  # A row's header and index entry.
+_MAGIC = b"SQLite format 3\0"
+_VERSION_AT = 60
+_KEPT_BOOTS = 2000
+_SHRINK_PAGES = 512
+_SHRINK_S = 2.0
+# It fits the file's first page, which salvage relies on.
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE batches (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, sink TEXT NOT NULL, lane INTEGER NOT NULL, records INTEGER NOT NULL,
-    data BLOB NOT NULL
-);
-CREATE INDEX batches_in_order ON batches (sink, lane, id);
-CREATE TABLE states (name TEXT PRIMARY KEY, data TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE batches(id INTEGER PRIMARY KEY,sink,lane,sent,records,coarseness,size,data);
+CREATE INDEX in_order ON batches(sink,lane,id,sent,records,coarseness,size);
+CREATE TABLE states(name PRIMARY KEY,data) WITHOUT ROWID;
+CREATE TABLE boots(id INTEGER PRIMARY KEY,boot,offset_ns);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -39,11 +51,36 @@ class Usage:
     bytes: int = 0
 
 
+class Row(NamedTuple):
+    id: int
+    sent: bool
+    records: int
+    coarseness: float
+    size: int  # With what it costs the file beyond its data.
+
+
+def compress(lines: Sequence[str]) -> bytes:
+    return zlib.compress("\n".join(lines).encode())
+
+
+def parse(lines: Sequence[str]) -> list[Record]:
+    return [Record.from_dict(shape) for shape in json.loads(f"[{','.join(lines)}]")]
+
+
+def row_size(sink: str, data: bytes) -> int:
+    """Its header and index entry, and the most that it can leave unused of a page."""
+    return len(data) + 64 + 2 * len(sink.encode()) + min(len(data), PAGE_BYTES // 2)
+
+
 class Store:
     def __init__(self, path: Path | None) -> None:
         """With no path, nothing outlives the process."""
         self.usage: dict[LaneKey, Usage] = {}  # As of the last commit. Replaced whole, so any thread may read it.
+        self.last_id = 0
         self._usage: dict[LaneKey, Usage] = {}
+        self._path = path
+        if path is not None:
+            _refuse_newer(_version_on_disk(path))
         self._db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
         try:
             self._prepare()
@@ -53,21 +90,20 @@ class Store:
 
     def _prepare(self) -> None:
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")  # One writer, so no shared-memory file either.
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise NewerFormat(f"its format is version {version}, and this release reads up to {FORMAT_VERSION}")
+        version = self._pragma("user_version")
+        _refuse_newer(version)
         if not version:
-            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            self._db.executescript(f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;")
         # FULL, because NORMAL loses committed rows in a power cut.
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
-            "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 524288;"
+            "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 327680; PRAGMA secure_delete = OFF;"
         )
         if not version:
             self._db.executescript(_SCHEMA)
-        totals = "SELECT sink, lane, sum(records), sum(length(data) + ?) FROM batches GROUP BY sink, lane"
-        rows = self._db.execute(totals, (_ROW_OVERHEAD_BYTES,))
-        self.usage = {(sink, lane): Usage(records, size) for sink, lane, records, size in rows}
+        totals = "SELECT sink, lane, sum(records), sum(size), max(id) FROM batches GROUP BY sink, lane"
+        for sink, lane, records, size, last_id in self._db.execute(totals).fetchall():
+            self.usage[sink, lane], self.last_id = Usage(records, size), max(self.last_id, last_id)
 
     def close(self) -> None:
         self._db.close()
@@ -84,54 +120,67 @@ class Store:
             raise
         self.usage = self._usage
 
-    def append(self, key: LaneKey, records: Sequence[Record]) -> list[int]:
-        """Returns the ids of the new rows."""
-        rows = []
-        for at in range(0, len(records), ROW_RECORDS):
-            part = records[at : at + ROW_RECORDS]
-            data = zlib.compress(f"[{','.join(record.to_json() for record in part)}]".encode(), 1)
-            insert = "INSERT INTO batches (sink, lane, records, data) VALUES (?, ?, ?, ?)"
-            rows.append(self._db.execute(insert, (*key, len(part), data)).lastrowid or 0)
-            self._count(key, len(part), len(data) + _ROW_OVERHEAD_BYTES)
-        return rows
+    def insert(
+        self, key: LaneKey, data: bytes, records: int, *, sent: bool = False, coarseness: float = 1, at: int = 0
+    ) -> int:
+        """At the lane's end, or `at` the id of a deleted row. Returns its id."""
+        row, size = at or self.last_id + 1, row_size(key[0], data)
+        self.last_id = max(self.last_id, row)
+        self._db.execute(
+            "INSERT INTO batches VALUES (?,?,?,?,?,?,?,?)", (row, *key, sent, records, coarseness, size, data)
+        )
+        self._count(key, records, size)
+        return row
 
-    def read_oldest(self, key: LaneKey) -> tuple[list[Record], list[int]]:
-        """About a full row's worth of records, and the rows that they came from."""
-        records: list[Record] = []
-        rows = []
-        cursor = self._db.execute("SELECT id, data FROM batches WHERE sink = ? AND lane = ? ORDER BY id", key)
-        for row, data in cursor:
-            rows.append(row)
-            records += map(Record.from_dict, json.loads(zlib.decompress(data)))
-            if len(records) >= ROW_RECORDS:
-                break
-        cursor.close()
-        return records, rows
+    @contextmanager
+    def rows(self, key: LaneKey, *, from_id: int = 0, newest_first: bool = False) -> Iterator[Iterator[Row]]:
+        query = "SELECT id, sent, records, coarseness, size FROM batches WHERE sink = ? AND lane = ? AND id >= ?"
+        order = " ORDER BY id DESC" if newest_first else " ORDER BY id"
+        with closing(self._db.execute(query + order, (*key, from_id))) as cursor:
+            yield map(Row._make, cursor)
 
-    def delete(self, key: LaneKey, rows: Sequence[int]) -> int:
+    def read(self, row: int) -> list[str]:
+        found = self._db.execute("SELECT data FROM batches WHERE id = ?", (row,)).fetchone()
+        if found is None or not isinstance(found[0], bytes):
+            raise zlib.error(f"row {row} is not what its index says")
+        return zlib.decompress(found[0]).decode().split("\n")
+
+    def mark_sent(self, row: int) -> None:
+        self._db.execute("UPDATE batches SET sent = 1 WHERE id = ?", (row,))
+
+    def delete(self, key: LaneKey, rows: Iterable[int]) -> int:
         """Returns how many records they held."""
         deleted = 0
         for row in rows:
-            statement = "DELETE FROM batches WHERE id = ? RETURNING records, length(data)"
+            statement = "DELETE FROM batches WHERE id = ? RETURNING records, size"
             for records, size in self._db.execute(statement, (row,)).fetchall():
-                self._count(key, -records, -size - _ROW_OVERHEAD_BYTES)
+                self._count(key, -records, -size)
                 deleted += records
         return deleted
 
-    def drop_oldest(self, key: LaneKey, spared: Sequence[int], max_bytes: int) -> int:
-        """Bring the lane within `max_bytes`. Returns how many records went."""
-        dropped = 0
-        oldest = "SELECT id FROM batches WHERE sink = ? AND lane = ? ORDER BY id LIMIT ?"
-        while self.bytes_used(key) > max_bytes:
-            rows = [row for (row,) in self._db.execute(oldest, (*key, len(spared) + 1)) if row not in spared]
-            if not rows:
-                break
-            dropped += self.delete(key, rows[:1])
-        return dropped
-
-    def bytes_used(self, key: LaneKey) -> int:
+    def used(self, key: LaneKey) -> Usage:
         """Within the open transaction."""
-        return self._usage.get(key, Usage()).bytes
+        return self._usage.get(key, Usage())
+
+    def records_outside(self, key: LaneKey, rows: Collection[int]) -> int:
+        query = "SELECT records FROM batches WHERE id = ?"
+        return self.used(key).records - sum(int(n) for row in rows for (n,) in self._db.execute(query, (row,)))
+
+    def spare_bytes(self) -> float:
+        """How much more it can hold and leave the disk its floor of free space."""
+        if self._path is None:
+            return float("inf")
+        disk = os.statvfs(self._path.parent)
+        above_floor = max(0, disk.f_bavail * disk.f_frsize - FREE_SPACE_FLOOR_BYTES)
+        return above_floor + self._pragma("freelist_count") * PAGE_BYTES
+
+    def shrink(self) -> None:
+        """Give the disk its space back once a backlog has mostly gone: sooner, that would move the rest about."""
+        ends = time.monotonic() + _SHRINK_S
+        while (free := self._pragma("freelist_count")) > _SHRINK_PAGES and time.monotonic() < ends:
+            if self._pragma("page_count") - free > max(_SHRINK_PAGES, free // 8):
+                return
+            self._db.executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES}); PRAGMA wal_checkpoint;")
 
     def read_states(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT name, data FROM states"))
@@ -144,6 +193,30 @@ class Store:
             else:
                 self._db.execute("REPLACE INTO states VALUES (?, ?)", (name, data))
 
+    def read_boots(self) -> dict[str, int]:
+        """The true offset of the clock from monotonic time, for each boot that synced."""
+        return dict(self._db.execute("SELECT boot, offset_ns FROM boots"))
+
+    def write_boot(self, boot_id: str, offset_ns: int) -> None:
+        row = self._db.execute("INSERT INTO boots (boot, offset_ns) VALUES (?, ?)", (boot_id, offset_ns)).lastrowid
+        self._db.execute("DELETE FROM boots WHERE id <= ?", ((row or 0) - _KEPT_BOOTS,))
+
+    def _pragma(self, name: str) -> int:
+        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
+
     def _count(self, key: LaneKey, records: int, size: int) -> None:
-        before = self._usage.get(key, Usage())
+        before = self.used(key)
         self._usage[key] = Usage(before.records + records, before.bytes + size)
+
+
+def _version_on_disk(path: Path) -> int:
+    """Without SQLite, which would fold the write-ahead log into a file that must be left as it is."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        header = file.read(_VERSION_AT + 4)
+        return int.from_bytes(header[_VERSION_AT:]) if header.startswith(_MAGIC) else 0
+    return 0
+
+
+def _refuse_newer(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormat(f"its format is version {version}, and this release reads up to {FORMAT_VERSION}")

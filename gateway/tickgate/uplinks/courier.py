@@ -2,26 +2,43 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from random import Random
 from typing import NoReturn
 
 from tickgate.core import Clock
 from tickgate.kit.blocking import Worker
-from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
+from tickgate.kit.uplinks import Accepted, Origin, Outcome, Rejected, SourceView, TryAgain, Uplink, UplinkContext
 from tickgate.observability.health import Health, LogBudget
 from tickgate.observability.logging import get_logger
-from tickgate.readings import Record
-from tickgate.spool.backlog import Backlog, Lane
+from tickgate.readings import Field, Record
+from tickgate.spool.backlog import Backlog
+from tickgate.spool.lane import Front
 
 MIN_RETRY_S = 1.0
 MAX_RETRY_S = 10.0  # With the time that connecting takes, delivery resumes within 15 s.
 MAX_RETRY_AFTER_S = 3600.0
 
+_LONG_ABSENCE_S = 300.0  # After one, the network may be new, and the clock about to sync.
+_LOOK_AGAIN_S = 5.0
+
+
+@dataclass(frozen=True)
+class CourierSettings:
+    gateway: str
+    name: str
+    clock_wait_s: float = 0.0
+    fields: Mapping[Origin, Mapping[str, Field]] = field(default_factory=dict)
+    sources: Mapping[str, SourceView] = field(default_factory=dict)
+
 
 class Courier:
-    def __init__(self, name: str, gateway: str, uplink: Uplink, backlog: Backlog, worker: Worker, clock: Clock) -> None:
+    def __init__(
+        self, settings: CourierSettings, uplink: Uplink, backlog: Backlog, worker: Worker, clock: Clock
+    ) -> None:
+        gateway, name = settings.gateway, settings.name
         self.name = name
         self.uplink = uplink
         self.backlog = backlog
@@ -30,7 +47,12 @@ class Courier:
         self.finished = asyncio.Event()  # Nothing can ever be delivered again.
         self.on_change: Callable[[], None] = lambda: None  # The health changed, or there is room in the backlog.
         self.on_acknowledged: Callable[[Sequence[Record]], None] = lambda records: None
-        self._context = UplinkContext(gateway, name, worker, self._link_lost, self.finished.set)
+        self.on_refused: Callable[[Record, str], None] = lambda record, reason: None
+        self._context = UplinkContext(
+            gateway, name, worker, self._link_lost, self.finished.set, settings.fields, settings.sources
+        )
+        self._clock_wait_s = settings.clock_wait_s
+        self._clock_wait_ends = self._connected_at = -math.inf
         self._clock = clock
         self._log_budget = LogBudget(clock)
         self._jitter = Random(f"{gateway}/{name}")  # Differs across a fleet, and repeats in a simulation.
@@ -75,51 +97,67 @@ class Courier:
             self._context.worker.close()
 
     async def _deliver(self) -> TryAgain:
-        gather_s = self.uplink.gather_s
-        if not len(self.backlog):
+        gather_s, backlog = self.uplink.gather_s, self.backlog
+        if self._clock.monotonic() - self._connected_at > _LONG_ABSENCE_S:
+            self._clock_wait_ends = self._clock.monotonic() + self._clock_wait_s
+        if not len(backlog):
             self._note_working()
-        while self._lost is None:
-            lane = await self.backlog.next_lane()
-            if lane is None:
-                if not self.backlog.awaits_commit:
-                    self._done.set()
-                await self._wait(1, math.inf)
-                continue
-            began = self._clock.monotonic()
-            self.on_change()
-            if failure := await self._send(lane):
-                return failure
-            if gather_s and not self._hurrying and not lane.front and len(self.backlog) < self._limit:
-                await self._wait(self._limit, began + gather_s - self._clock.monotonic())
-        return TryAgain(self._lost)
+        try:
+            while self._lost is None:
+                began = self._clock.monotonic()
+                backlog.awaits_clock = not backlog.times.is_synced and began < self._clock_wait_ends - 0.001
+                front = await backlog.next_front()
+                if front is None:
+                    await self._idle()
+                    continue
+                self.on_change()
+                if failure := await self._send(front):
+                    return failure
+                if gather_s and not self._hurrying and not front.records and len(backlog) < self._limit:
+                    await self._wait(self._limit, began + gather_s - self._clock.monotonic())
+            return TryAgain(self._lost)
+        finally:
+            self._connected_at = self._clock.monotonic()
 
-    async def _send(self, lane: Lane) -> TryAgain | None:
-        batch = lane.front[: self._limit]
+    async def _idle(self) -> None:
+        backlog = self.backlog
+        if not backlog.awaits_commit:
+            self._done.set()
+        if backlog.awaits_clock:
+            await self._wait(1, min(_LOOK_AGAIN_S, self._clock_wait_ends - self._clock.monotonic()))
+        else:
+            await self._wait(1, _LOOK_AGAIN_S if len(backlog) else math.inf)  # The disk may come back.
+
+    async def _send(self, front: Front) -> TryAgain | None:
+        batch = self.backlog.batch_of(front, self._limit)
         outcome = await self._attempt(self.uplink.send(batch))
         if isinstance(outcome, TryAgain):
-            self.delivered += len(outcome.delivered)
-            self.on_acknowledged([record for record in batch if record.id in outcome.delivered])
-            self.backlog.settle(lane, ids=outcome.delivered)
+            arrived = [record for record in batch if record.id in outcome.delivered]
+            self.delivered += len(arrived)
+            self.on_acknowledged(arrived)
+            self.backlog.settle(front, ids={record.id for record in arrived})
             return outcome
         if isinstance(outcome, Accepted):
             self.delivered += len(batch)
             self.on_acknowledged(batch)
-            self.backlog.settle(lane, len(batch))
+            self.backlog.settle(front, len(batch))
             self._limit = min(self.uplink.max_batch_records, 2 * self._limit)
             self._failures = 0
             self._note_working()
         elif len(batch) > 1:
             self._limit = len(batch) // 2
         else:
-            self._reject(lane, outcome)
+            self._reject(batch[0], outcome)
+            self.backlog.settle(front, 1)
+            await asyncio.sleep(0)  # An uplink that refuses without I/O must not hold the loop for a whole backlog.
         return None
 
-    def _reject(self, lane: Lane, outcome: Rejected) -> None:
+    def _reject(self, record: Record, outcome: Rejected) -> None:
         if self._log_budget.spend():
-            message = f'sink "{self.name}": record {lane.front[0].id} was refused: {outcome.reason}'
+            message = f'sink "{self.name}": record {record.id} was refused: {outcome.reason}. See `tickgate rejected`.'
             get_logger().warning("sink.rejected", message, sink=self.name)
         self.rejected += 1
-        self.backlog.settle(lane, 1)
+        self.on_refused(record, outcome.reason)
 
     def _note_working(self) -> None:
         was_up = self.health.state == "up"

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from tickgate.core import Clock, Message, Node
 from tickgate.nodes.ports import RECORDS_IN, records_in
-from tickgate.spool.committer import EARLY_COMMIT_RECORDS, Committer
+from tickgate.observability.logging import get_logger
+from tickgate.readings import Record
+from tickgate.spool.backlog import EARLY_COMMIT_RECORDS
+from tickgate.spool.committer import Committer
 from tickgate.uplinks.courier import Courier
 
 AFTER_STATE = "after_state"  # The input for what comes from, or through, a durable node.
@@ -33,7 +36,9 @@ class Sink(Node):
         self._admitted = 0 if settings.every_s else math.inf  # How many more it takes before its next tick.
         self._next_turn = math.inf
         self._full_since = math.inf
+        self._reported: set[str] = set()
         courier.on_change = self._reconsider
+        courier.on_refused = self._set_aside
         committer.watch(self.backlog, self._after_commit, write_behind=settings.spools)
 
     def on_start(self) -> None:
@@ -65,7 +70,25 @@ class Sink(Node):
         self.request_tick(self._next_turn)
         self._reconsider()
 
+    def _set_aside(self, record: Record, reason: str) -> None:
+        if self.settings.spools:
+            self.backlog.set_aside(record, reason, self._clock.monotonic())
+            self._committer.notice(0)
+
+    def _report_pressure(self) -> None:
+        backlog = self.backlog
+        for happened, event, message in (
+            (backlog.merged, "sink.blurring", "its backlog is full, and the oldest records are being merged"),
+            (backlog.dropped, "sink.dropping", "its backlog is full, and the oldest records are being dropped"),
+            (backlog.refused_dropped, "sink.refused_full", "the oldest of its refused records are being dropped"),
+            (backlog.max_bytes < backlog.rules.max_bytes, "sink.low_disk", "the disk has no room for a full spool"),
+        ):
+            if happened and event not in self._reported:
+                self._reported.add(event)
+                get_logger().warning(event, f'sink "{self.name}": {message}', sink=self.name)
+
     def _after_commit(self) -> None:
+        self._report_pressure()
         self.courier.notice(len(self.backlog))
         self._reconsider()
 

@@ -1,0 +1,26 @@
+"""Whether the machine's clock has been set by a time service."""
+
+from pathlib import Path
+
+_SERVICES = ("systemd-timesyncd", "chrony", "chronyd", "ntp", "ntpd", "ntpsec", "openntpd")
+_TIME_ERROR = 5  # adjtimex's answer while the kernel's clock is not synchronised.
+_TIMEX_BYTES = 512  # More than the structure has on any architecture.
+
+
+def awaits_sync(root: Path = Path("/")) -> bool:
+    """False on a machine with no time service, such as a container: its clock is as good as it will get."""
+    if (root / "run/systemd/timesync/synchronized").exists() or not (root / "run/systemd/system").is_dir():
+        return False
+    units = root / "etc/systemd/system"
+    wanted = [units / f"{target}.target.wants" for target in ("sysinit", "multi-user")]
+    enabled = [name for name in _SERVICES if any((folder / f"{name}.service").exists() for folder in wanted)]
+    if enabled == ["systemd-timesyncd"]:
+        return True
+    return bool(enabled) and not _kernel_is_synced()
+
+
+def _kernel_is_synced() -> bool:
+    import ctypes
+
+    # A structure of zeros only reads. Where a sandbox refuses even that, waiting could never end.
+    return bool(ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES)) != _TIME_ERROR)

@@ -1,0 +1,42 @@
+"""`rejected`: through the running gateway, or else straight from its store."""
+
+import json
+import sqlite3
+import zlib
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tickgate.service.control_client import ControlError, NotRunning, ask
+from tickgate.service.state_folder import STORE_FILE, StateInUse, locked
+from tickgate.spool.refused import handle_refused
+from tickgate.spool.store import NewerFormat, Store
+
+
+def handle_rejected(folder: Path, action: str, sink: str | None, most: int, as_json: bool) -> None:
+    try:
+        answer = _ask_or_open(folder, action, sink, most)
+    except (ControlError, StateInUse) as error:
+        raise click.ClickException(str(error)) from None
+    except (NewerFormat, sqlite3.Error, zlib.error, OSError) as error:
+        raise click.ClickException(f"{folder / STORE_FILE}: {error}") from None
+    if as_json:
+        click.echo(json.dumps(answer, indent=2))
+        return
+    for record in answer.get("records", []):
+        what = f"{record['sink']}  {record['time']}  {record['source']}  {json.dumps(record['values'])}"
+        click.echo(f"{what}\n    {json.dumps(record['reason'])[1:-1]}")
+    outcome = {"list": "are set aside", "retry": "will be sent again", "clear": "were deleted"}[action]
+    click.echo(f"{answer['count']} rejected records {outcome}")
+
+
+def _ask_or_open(folder: Path, action: str, sink: str | None, most: int) -> Any:
+    try:
+        return ask(folder, "rejected", action=action, sink=sink, most=most)
+    except NotRunning:
+        if not (folder / STORE_FILE).exists():
+            raise ControlError(f"there is no spool in {folder}. Give the gateway's --state-dir.") from None
+    with locked(folder), closing(Store(folder / STORE_FILE)) as store, store.transaction():
+        return handle_refused(store, action, sink, most)

@@ -1,0 +1,72 @@
+"""One sink's backlog on a real file, with no gateway around it."""
+
+import shutil
+from collections import defaultdict
+
+from tickgate.readings import Stats
+from tickgate.readings.timekeeper import Timekeeper
+from tickgate.sim.virtual_time import InlineWorker, VirtualClock
+from tickgate.spool.backlog import Backlog
+from tickgate.spool.committer import Committer, Snapshot
+from tickgate.spool.disk import Disk
+from tickgate.spool.shelf import SpoolRules
+
+
+class Spool:
+    def __init__(self, max_bytes=256_000, **rules):
+        self.rules = SpoolRules(max_bytes, **rules)
+
+    async def open(self, folder, boot="boot", is_synced=True):
+        clock = VirtualClock()
+        self.folder = folder
+        self.disk = Disk(folder / "state.sqlite", InlineWorker("disk", clock), clock)
+        self.backlog = Backlog("cloud", self.disk, self.rules, Timekeeper(clock, boot, is_synced))
+        await self.disk.transact(lambda store: None)
+        self.backlog.resume()
+        return self
+
+    async def commit(self, records=()):
+        for each in records:
+            self.backlog.add(each, each.is_event, 0.0)
+        return await Committer(self.disk, 5).commit(lambda: Snapshot([self.backlog], {}))
+
+    async def send(self, most=500, *, acknowledged=True):
+        front = await self.backlog.next_front()
+        batch = self.backlog.batch_of(front, most) if front else []
+        if batch and acknowledged:
+            self.backlog.settle(front, len(batch))
+        return batch
+
+    async def drain(self):
+        records = []
+        while batch := await self.send():
+            records += batch
+        assert len(self.backlog) == 0
+        await self.disk.close()
+        return records
+
+    async def crash(self):
+        """Go on from the files as they are now."""
+        copy = shutil.copytree(self.folder, self.folder.with_name(self.folder.name + "x"))
+        await self.disk.close()
+        await self.open(copy)
+
+    def bytes_on_disk(self):
+        return sum(file.stat().st_size for file in self.folder.iterdir())
+
+
+def totals(records):
+    """Count, min, max and rounded sum of each series, with repeats dropped by id."""
+    series = defaultdict(list)
+    for each in {each.id: each for each in records}.values():
+        for name, value in each.values.items():
+            series[each.source, name].append((each.stats or {}).get(name) or Stats.of(value))
+    return {
+        key: (
+            sum(s.count for s in parts),
+            min(s.min for s in parts),
+            max(s.max for s in parts),
+            round(sum(s.sum or 0 for s in parts), 4),
+        )
+        for key, parts in series.items()
+    }
