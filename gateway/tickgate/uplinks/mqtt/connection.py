@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from paho.mqtt.client import DisconnectFlags
+from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTMessage
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -17,6 +17,7 @@ from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import NO_ANSWER, LinkError, dial, load_credentials, look_up
 from tickgate.uplinks.mqtt.messages import MAX_PACKET_BYTES, Message, escape
 from tickgate.uplinks.mqtt.options import BrokerOptions
+from tickgate.uplinks.mqtt.subscription import Delivery, Subscription
 from tickgate.uplinks.mqtt.wire import Wire, WiredClient
 
 _CONNECT_TIMEOUT_S = 5.0
@@ -33,16 +34,27 @@ _PROCESS_SUFFIX = os.urandom(4).hex()
 
 
 class Connection:
-    """Keeps a retained "online" or "offline" on `status_topic`, and calls `on_lost` if it drops while idle."""
+    """Keeps a retained "online" or "offline" on `status_topic`, if any, and calls `on_lost` if it drops while idle."""
 
     def __init__(
-        self, options: BrokerOptions, names: Sequence[str], status_topic: str, on_lost: Callable[[str], None]
+        self,
+        options: BrokerOptions,
+        names: Sequence[str],
+        status_topic: str | None,
+        on_lost: Callable[[str], None],
+        *,
+        subscription: Subscription | None = None,
+        max_packet_bytes: int | None = None,
     ) -> None:
-        self.max_packet_bytes = options.max_packet or MAX_PACKET_BYTES
+        self.max_packet_bytes = max_packet_bytes or MAX_PACKET_BYTES
+        self.session_present = False  # Whether the broker had kept this client's session.
         self.failure: str | None = None  # Why it ended.
         self._options = options
         self._status_topic = status_topic
         self._on_lost = on_lost
+        self._subscription = subscription
+        self._unconfirmed_filters = subscription.filters if subscription else ()
+        self._heard: deque[Delivery] = deque()
         self._loop = asyncio.get_running_loop()
         self._wire: Wire | None = None
         self._logged_in = False
@@ -57,14 +69,17 @@ class Connection:
         self._progress_time = 0.0
         self._timers: dict[Callable[[], None], asyncio.TimerHandle] = {}
         client_id = options.client_id or "-".join(["tickgate", *map(escape, names), _PROCESS_SUFFIX])
-        self._client = WiredClient(client_id, options.protocol)
+        self._client = WiredClient(client_id, options.protocol, subscription)
         self._client.on_connect = self._on_connack
         self._client.on_puback = self._on_puback
         self._client.on_disconnect = self._on_disconnect
-        self._client.will_set(status_topic, b"offline", qos=1, retain=True)
+        self._client.on_subscribe = self._on_suback
+        self._client.on_message = self._on_message
+        if status_topic is not None:
+            self._client.will_set(status_topic, b"offline", qos=1, retain=True)
 
     async def open(self, worker: Worker) -> None:
-        """Log in, or raise LinkError and leave nothing open."""
+        """Log in and subscribe, or raise LinkError and leave nothing open."""
         address = self._options.address
         endpoints = await look_up(address, worker)
         password, tls = await load_credentials(self._options, worker, _CONNECT_TIMEOUT_S)
@@ -74,7 +89,7 @@ class Connection:
         try:
             if username := self._options.username or address.username:
                 self._client.username_pw_set(username, password and os.fsencode(password))  # type: ignore[arg-type]
-            self._client.connect(address.host, address.port, self._keepalive_s)
+            self._client.log_in(address.host, address.port, self._keepalive_s)
             self._wire.flush()
             async with asyncio.timeout_at(deadline):
                 await self._wait()
@@ -109,15 +124,22 @@ class Connection:
         finally:
             self._unsent.clear()
 
+    def acknowledge(self, packet_ids: Iterable[int]) -> None:
+        """Give them in their order of arrival. Once the connection has ended, the broker sends them again instead."""
+        if self._wire is not None:
+            for packet_id in filter(None, packet_ids):
+                self._client.ack(packet_id, 1)
+            self._wire.flush()
+
     async def close(self) -> None:
         """Say "offline". If the broker does not confirm that, leave without a goodbye, so that the will says it."""
         self._in_service = False
         try:
-            goodbye = Message(self._status_topic, b"offline", retain=True)
+            goodbyes = [Message(self._status_topic, b"offline", retain=True)] if self._status_topic else []
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_GOODBYE_TIMEOUT_S):
-                    await self.publish([goodbye])
-            if self._wire is not None and goodbye.accepted:
+                    await self.publish(goodbyes)
+            if self._wire is not None and all(goodbye.accepted for goodbye in goodbyes):
                 self._client.disconnect()
                 self._wire.flush()
         finally:
@@ -153,8 +175,10 @@ class Connection:
                 failed = True
             if failed:
                 self._end(reasons.garbled(self._options, self._logged_in))
+        while self._heard and self._subscription:  # Outside paho, so that a listener's error is not the broker's.
+            self._subscription.on_message(self._heard.popleft())
         self._pump()
-        if self._logged_in and not self._unacknowledged:
+        if self._logged_in and not self._unacknowledged and not self._unconfirmed_filters:
             self._wake()
 
     def _on_broken(self) -> None:
@@ -165,7 +189,7 @@ class Connection:
         else:
             self._end(reasons.hung_up_on_login(self._options))
 
-    def _on_connack(self, _: Any, __: Any, ___: Any, code: ReasonCode, limits: Properties | None) -> None:
+    def _on_connack(self, _: Any, __: Any, flags: ConnectFlags, code: ReasonCode, limits: Properties | None) -> None:
         if code.is_failure:
             self._end(reasons.login_refused(str(code), self._options))
             return
@@ -173,6 +197,18 @@ class Connection:
         self._window = min(self._window, getattr(limits, "ReceiveMaximum", self._window))
         self._keepalive_s = getattr(limits, "ServerKeepAlive", 0) or self._keepalive_s
         self.max_packet_bytes = min(self.max_packet_bytes, getattr(limits, "MaximumPacketSize", MAX_PACKET_BYTES))
+        self.session_present = flags.session_present
+        if self._unconfirmed_filters:
+            self._client.subscribe([(topic_filter, 1) for topic_filter in self._unconfirmed_filters])
+
+    def _on_suback(self, _: Any, __: Any, ___: int, codes: list[ReasonCode], ____: Any) -> None:
+        for topic_filter, code in zip(self._unconfirmed_filters, codes, strict=True):
+            if code.is_failure:
+                self._end(reasons.subscription_refused(topic_filter, str(code)))
+        self._unconfirmed_filters = ()
+
+    def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
+        self._heard.append(Delivery(message.topic, bytes(message.payload), message.retain, message.mid))
 
     def _on_puback(self, packet_id: int, code: int) -> None:
         self._progress_time = self._loop.time()
@@ -193,7 +229,7 @@ class Connection:
         self._timers[callback] = self._loop.call_later(delay_s, callback)
 
     def _announce(self) -> None:
-        if not self._in_service:
+        if not self._in_service or self._status_topic is None:
             return
         if not self._unacknowledged:
             self._progress_time = self._loop.time()
@@ -223,6 +259,7 @@ class Connection:
         self.failure = reason
         self._wire.hang_up()
         self._wire = None
+        self._heard.clear()
         for timer in self._timers.values():
             timer.cancel()
         self._timers.clear()

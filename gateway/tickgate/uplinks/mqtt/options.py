@@ -40,7 +40,6 @@ class BrokerOptions:
     key_file: Path | None = option(None, help="the client certificate's key, unless cert_file holds it")
     client_id: str | None = option(None, help="default: the gateway's and sink's names, and a random suffix")
     keepalive: Duration = option(60.0, help="how long an idle connection goes between pings", min=1, max=65535)
-    max_packet: Size | None = option(None, help="the broker's size limit, if it does not announce one", min=128)
 
     def __post_init__(self) -> None:
         self.address = address = _parse_url(self.url)
@@ -64,6 +63,15 @@ class BrokerOptions:
         warnings = {}
         if self.address.password:
             warnings["url"] = "holds a password that all who read this file can see; use password_file or password_env"
+        return warnings
+
+
+@dataclass
+class PublisherOptions(BrokerOptions):
+    max_packet: Size | None = option(None, help="the broker's size limit, if it does not announce one", min=128)
+
+    def warnings(self) -> dict[str, str]:
+        warnings = super().warnings()
         if self.protocol == "3.1.1":
             warnings["protocol"] = 'under 3.1.1 a denied publish looks delivered and is lost; use "5" if the broker can'
         return warnings

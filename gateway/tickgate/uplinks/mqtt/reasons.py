@@ -69,6 +69,11 @@ def publish_refused(topic: str, code: str) -> str:
     return f"it refused a publish to {topic} ({code}). {fix or _READ_THE_LOG}"
 
 
+def subscription_refused(topic_filter: str, code: str) -> str:
+    fix = "Let this user read that topic in its ACL." if code == "Not authorized" else _READ_THE_LOG
+    return f"it refused a subscription to {topic_filter} ({code}). {fix}"
+
+
 def record_too_large(topic: str) -> str:
     return f"a record for {topic} is over its message size limit. Raise the limit, or send fewer fields."
 

@@ -10,7 +10,7 @@ from tickgate.readings import Record
 from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import LinkError
 from tickgate.uplinks.mqtt.messages import Message, TooLarge, pack_arrays, pack_singly, status_topic
-from tickgate.uplinks.mqtt.options import BrokerOptions
+from tickgate.uplinks.mqtt.options import PublisherOptions
 
 if TYPE_CHECKING:
     from tickgate.uplinks.mqtt.connection import Connection
@@ -20,7 +20,7 @@ _ACCEPTED = Accepted()
 
 
 @dataclass
-class Mqtt(BrokerOptions, Uplink):
+class Mqtt(PublisherOptions, Uplink):
     """Publishes records to an MQTT broker at QoS 1."""
 
     batch: bool = option(False, help="make each message a JSON array of one topic's records")
@@ -48,6 +48,7 @@ class Mqtt(BrokerOptions, Uplink):
             (context.gateway, context.sink),
             status_topic(context.gateway),
             lambda reason: context.link_lost(self._about_broker(reason)),
+            max_packet_bytes=self.max_packet,
         )
         try:
             await connection.open(context.worker)

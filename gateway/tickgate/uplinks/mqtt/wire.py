@@ -12,6 +12,10 @@ from typing import Literal
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from tickgate.uplinks.mqtt.subscription import Subscription
 
 _READ_BYTES = 16_384  # The largest TLS record.
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -94,10 +98,33 @@ class WiredClient(Client):
     wire: Wire
     on_puback: Callable[[int, int], None]  # Takes the packet's id and its reason code, in place of `on_publish`.
 
-    def __init__(self, client_id: str, protocol: str) -> None:
+    def __init__(self, client_id: str, protocol: str, subscription: Subscription | None) -> None:
         version = MQTTProtocolVersion.MQTTv5 if protocol == "5" else MQTTProtocolVersion.MQTTv311
-        super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=version, reconnect_on_failure=False)
+        self._subscription = subscription
+        self._starts_clean = not (subscription and subscription.session_expiry_s)
+        super().__init__(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if protocol == "5" else self._starts_clean,
+            protocol=version,
+            reconnect_on_failure=False,
+            manual_ack=bool(subscription and subscription.manual_ack),
+        )
         self.max_inflight_messages = 0  # paho's limit is fixed before the broker has announced its own.
+
+    def log_in(self, host: str, port: int, keepalive_s: int) -> None:
+        if self._subscription is None or self.protocol != MQTTProtocolVersion.MQTTv5:
+            self.connect(host, port, keepalive_s)
+            return
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        for name, value in (
+            ("SessionExpiryInterval", self._subscription.session_expiry_s),
+            ("ReceiveMaximum", self._subscription.receive_maximum),
+            ("MaximumPacketSize", self._subscription.max_packet_bytes),
+        ):
+            if value:
+                setattr(properties, name, value)
+        self.connect(host, port, keepalive_s, clean_start=self._starts_clean, properties=properties)
 
     def _create_socket(self) -> Wire:  # type: ignore[override]  # paho has no public way to be handed a socket.
         return self.wire

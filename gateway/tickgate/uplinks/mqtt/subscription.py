@@ -1,0 +1,32 @@
+"""What a connection listens to, and what it hears."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    topic: str
+    payload: bytes
+    retained: bool  # A stored message, replayed because of the subscription.
+    packet_id: int  # 0 at QoS 0, which takes no acknowledgement. It means nothing to any other connection.
+
+
+@dataclass(frozen=True)
+class Subscription:
+    """Topic filters, taken at QoS 1. A resumed session calls `on_message` even before the connection's `open` ends."""
+
+    filters: Sequence[str]
+    on_message: Callable[[Delivery], None]
+
+    manual_ack: bool = False
+    """The broker counts a message as delivered only after the connection's `acknowledge`."""
+
+    session_expiry_s: int = 0
+    """How long the broker keeps messages for an absent client, whose id must be stable. Under 3.1.1, it decides."""
+
+    receive_maximum: int | None = None
+    """The most unacknowledged messages that the broker may send. MQTT 5 only."""
+
+    max_packet_bytes: int | None = None
+    """The broker discards a larger message in place of sending it. MQTT 5 only."""
