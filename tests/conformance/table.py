@@ -15,7 +15,7 @@ from tickgate.kit.drivers import SerialDevice
 
 PORT = "/dev/conformance"
 TABLE = tomllib.loads(Path(__file__).with_name("drivers.toml").read_text())
-INSTALLED = list(catalogue.installed_drivers())
+INSTALLED = [name for name in catalogue.installed_drivers() if name not in catalogue.FEED_DRIVERS]
 
 
 @cache

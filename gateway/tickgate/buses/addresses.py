@@ -144,4 +144,11 @@ class FileAddress:
     bus_name: ClassVar[str] = "files"
 
 
-Address = I2CAddress | SerialAddress | UsbAddress | FileAddress
+@dataclass(frozen=True)
+class FeedAddress:
+    """The driver's own options say which server."""
+
+    bus_name: ClassVar[str] = "network"
+
+
+Address = I2CAddress | SerialAddress | UsbAddress | FileAddress | FeedAddress

@@ -62,6 +62,10 @@ class Machine:
                 failure = error
         raise failure
 
+    def feed(self, source: str, real: Any) -> Any:
+        """What brings a source other gateways' records."""
+        return real
+
     def i2c_path(self, path: str) -> str:
         return path
 

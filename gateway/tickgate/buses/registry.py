@@ -2,7 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from tickgate.buses.addresses import Address, FileAddress, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import (
+    Address,
+    FeedAddress,
+    FileAddress,
+    I2CAddress,
+    ModbusAddress,
+    SerialAddress,
+    UsbAddress,
+)
 from tickgate.buses.links import PolledLink, StreamLink
 from tickgate.buses.machine import Machine
 from tickgate.kit import (
@@ -16,7 +24,7 @@ from tickgate.kit import (
     UsbDriver,
     UsbStreamDriver,
 )
-from tickgate.kit.drivers import UsbDevice
+from tickgate.kit.drivers import RecordFeed, UsbDevice
 
 if TYPE_CHECKING:
     from tickgate.buses.files import FilePort
@@ -31,6 +39,8 @@ def address_type(driver: type[Driver]) -> type[Address]:
         return I2CAddress
     if issubclass(driver, ModbusDriver):
         return ModbusAddress
+    if issubclass(driver, RecordFeed):
+        return FeedAddress
     if issubclass(driver, FileDriver):
         return FileAddress
     return UsbAddress if issubclass(driver, UsbDriver | UsbStreamDriver) else SerialAddress

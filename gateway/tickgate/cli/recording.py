@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from tickgate.buses.addresses import ModbusAddress, SerialAddress
+from tickgate.buses.addresses import FeedAddress, ModbusAddress, SerialAddress
 from tickgate.buses.machine import Machine
 from tickgate.cli.arguments import load_or_exit
 from tickgate.config.plan import GraphPlan, SinkPlan, SourcePlan, Wire
@@ -93,7 +93,7 @@ def _alone(plan: GraphPlan, name: str) -> GraphPlan:
     source = sources[name]
     if source.replay is not None:
         raise click.UsageError(f'source "{name}" is a replay. Remove its `replay` key to record the device')
-    if isinstance(source.address, ModbusAddress) and source.address.host is not None:
+    if isinstance(source.address, FeedAddress) or (isinstance(source.address, ModbusAddress) and source.address.host):
         raise click.UsageError(f'source "{name}" is on the network. Serial, I2C, USB and kernel files can be recorded')
     sink = SinkPlan(f"{name} on stdout", Stdout(), [Wire(name, "out", "coalesce", _EDGE_CAPACITY)], None)
     return replace(plan, sources=[source], nodes=[], sinks=[sink])

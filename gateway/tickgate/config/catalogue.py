@@ -13,6 +13,8 @@ from tickgate.kit import Driver
 
 DRIVER_GROUP = "tickgate.drivers"
 
+FEED_DRIVERS = {"mqtt": "tickgate.fleet.options:MqttFeed"}
+
 NODE_TYPES = {
     "alarm": "tickgate.nodes.alarm:AlarmOptions",
     "breaker": "tickgate.nodes.breaker:BreakerOptions",
@@ -46,7 +48,8 @@ class BrokenDriver(Exception):
 @cache
 def installed_drivers() -> dict[str, str]:
     """Ours and other packages' alike, by name: "module:Class", or a package that holds profile.toml."""
-    return dict(sorted((fold(point.name), point.value) for point in entry_points(group=DRIVER_GROUP)))
+    found = {fold(point.name): point.value for point in entry_points(group=DRIVER_GROUP)}
+    return dict(sorted((found | FEED_DRIVERS).items()))
 
 
 def load(reference: str) -> Any:

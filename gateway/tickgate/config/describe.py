@@ -10,13 +10,15 @@ from tickgate.config import catalogue
 from tickgate.config.sources import SourceOptions
 from tickgate.config.tables import Key, keys_of
 from tickgate.kit import Driver, Field
+from tickgate.kit.drivers import RecordFeed
 from tickgate.readings.fields import MAX_MAGNITUDE
 
 
 def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
     where = address_type(driver)
     common = keys_of(SourceOptions)
-    keys = [*keys_of(where).values(), *keys_of(driver).values(), common["every"], common["timeout"]]
+    keys = [*keys_of(where).values(), *keys_of(driver).values()]
+    keys += [] if issubclass(driver, RecordFeed) else [common["every"], common["timeout"]]
     defaults = {"every": driver.default_every_s, "timeout": driver.default_timeout_s}
     has_defaults = all(key.default is not dataclasses.MISSING for key in keys_of(driver).values())
     default = driver() if has_defaults else driver  # Options can decide the fields and the line's settings.

@@ -11,6 +11,7 @@ from tickgate.config import catalogue
 from tickgate.config.controls import check_controls
 from tickgate.config.documents import parse_toml, read_text
 from tickgate.config.field_flow import FieldFlow
+from tickgate.config.fleets import check_fleets
 from tickgate.config.locate import KeyPath, fold
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
@@ -88,6 +89,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
         reader.problems.warn(("source" if name in sources else "node", name), "nothing takes its records")
     streams = trace_streams(enabled, nodes, sinks)
     check_spools(reader.problems, sinks, streams)
+    check_fleets(reader.problems, enabled, sinks, streams)
+    reader.problems.raise_errors()
     warnings = reader.problems.warnings()
     return GraphPlan(gateway, enabled, nodes, sinks, warnings, observability or ObservabilityOptions(), streams)
 

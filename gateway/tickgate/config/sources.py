@@ -7,13 +7,14 @@ from typing import Any, Literal
 from tickgate.buses.addresses import Address, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
 from tickgate.buses.registry import address_type
 from tickgate.config import catalogue
+from tickgate.config.fleets import refuse_device_keys
 from tickgate.config.locate import KeyPath
 from tickgate.config.modbus import check_modbus
 from tickgate.config.plan import SimulationPlan, SourcePlan
 from tickgate.config.problems import quote
 from tickgate.config.tables import Reader, keys_of
 from tickgate.kit import Driver, Duration, Field, I2CDriver, option
-from tickgate.kit.drivers import SerialDevice, UsbDevice
+from tickgate.kit.drivers import RecordFeed, SerialDevice, UsbDevice
 from tickgate.readings.fields import MAX_FIELDS, MAX_MAGNITUDE, MAX_NAME_CHARS, MAX_TEXT_CHARS, Kind
 
 MAX_TAGS = 32
@@ -61,6 +62,9 @@ def plan_source(
         reader.problems.error((*path, "driver"), f"this driver has an option with a reserved name: {min(clash)}")
         return None
     reader.refuse_unknown(table, path, SourceOptions, where, driver_type, also=["driver", "replay"])
+    if issubclass(driver_type, RecordFeed) and refuse_device_keys(reader.problems, path, table):
+        reader.build(driver_type, table, path)
+        return None
     address = _stand_in(reader, path, where, table) if "replay" in table else reader.build(where, table, path)
     driver = reader.build(driver_type, table, path)
     if driver is None:

@@ -47,6 +47,10 @@ class Driver:
         """Hears of every field that the source has, those declared in the graph file too, before the first reading."""
 
 
+class RecordFeed(Driver):
+    """No device, but whole records that were made elsewhere. The gateway builds these sources itself."""
+
+
 class I2CDriver(Driver, ABC):
     address: int
 

@@ -2,13 +2,14 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from tickgate.core import Message, Node
+from tickgate.core import Message, MessageType, Node
 from tickgate.kit import Duration, option
 from tickgate.nodes.flow import MAX_KEYS, FlowNode
 from tickgate.nodes.options import NodeContext, NodeOptions
 from tickgate.nodes.ports import RECORDS_IN, RECORDS_OUT
+from tickgate.nodes.stateful import Saving, Stateful, pack_payload, unpack_payload
 from tickgate.readings import coalesce_records, replace_record
 
 Excess = Literal["coalesce", "latest", "drop"]
@@ -16,7 +17,7 @@ Excess = Literal["coalesce", "latest", "drop"]
 _EARLY_S = 1e-5  # A tick may come this much before its time.
 
 
-class Throttle(FlowNode):
+class Throttle(FlowNode, Stateful):
     """A key's first record passes at once; what follows within `every_s` is the excess. Events pass."""
 
     def __init__(self, name: str, every_s: float, excess: Excess = "coalesce") -> None:
@@ -65,6 +66,17 @@ class Throttle(FlowNode):
     def on_stop(self) -> None:
         for key in list(self._waiting):
             self._release(key)
+
+    def saving(self, checkpoint_every_s: float) -> Saving:
+        return Saving.AT_STOP  # A stop leaves it empty. It is saved where it follows a durable node.
+
+    def save_state(self) -> Any:
+        return [pack_payload(msg.payload) for msg in self._waiting.values()] or None
+
+    def restore_state(self, state: Any) -> None:
+        for packed in state:
+            self.books.created += 1
+            self._handle_data("in", Message(MessageType.DATA, unpack_payload(packed)))
 
     def _close(self, key: str) -> None:
         self._opens_at[key] = self.get_clock().monotonic() + self._every_s

@@ -25,6 +25,11 @@ def new_id() -> str:
     return f"{_id_prefix}-{next(_id_numbers)}"
 
 
+def id_prefix() -> str:
+    """What the ids of this run start with, up to their last hyphen."""
+    return _id_prefix
+
+
 def restart_ids(prefix: str) -> None:
     """Make ids repeatable, for a run that delivers to no real server."""
     global _id_prefix, _id_numbers

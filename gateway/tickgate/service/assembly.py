@@ -8,6 +8,7 @@ from tickgate.config.plan import GraphPlan, NodePlan, SinkPlan, SourcePlan, Wire
 from tickgate.core import Node, Subgraph
 from tickgate.core.policies import Policy, block, coalesce, drop, latest
 from tickgate.kit import SerialStreamDriver, UsbStreamDriver
+from tickgate.kit.drivers import RecordFeed
 from tickgate.kit.uplinks import SourceView
 from tickgate.nodes.options import NodeContext
 from tickgate.readings import Record, coalesce_records, replace_record
@@ -54,10 +55,14 @@ class Assembly:
             for wire in node.wires:
                 self._connect(wire, node.name, wire.label if node.options.input_per_entry else "in")
         links = [(edge.source, edge.target) for edge in self.graph.edges]
-        durable = {node.name for node in after_durable(self.nodes, links, plan.gateway.checkpoint_every)}
+        durable = {
+            node.name for node in after_durable([*self.sources, *self.nodes], links, plan.gateway.checkpoint_every)
+        }
+        feeds = {source.name for source in plan.sources if isinstance(source.driver, RecordFeed)}
         for sink in plan.sinks:
             for wire in sink.wires:
-                self._connect(wire, sink.name, AFTER_STATE if wire.node in durable else "in")
+                unchanged = wire.node in feeds and sink.every_s is None  # Sent twice, it would have the same id.
+                self._connect(wire, sink.name, AFTER_STATE if wire.node in durable and not unchanged else "in")
         for node in plan.nodes:
             for target in node.options.commands():
                 if target in self.graph.nodes:  # It may be disabled.
@@ -83,6 +88,10 @@ class Assembly:
             from tickgate.recordings.source import ReplaySource
 
             return ReplaySource(settings, machine.clock, plan.replay)
+        if isinstance(driver, RecordFeed):
+            from tickgate.service.fleets import fleet_source
+
+            return fleet_source(settings, driver, machine)
         if isinstance(driver, SerialStreamDriver | UsbStreamDriver):
             return StreamingSource(settings, machine.clock, self.buses.stream_link(driver, plan.address), driver.decode)
         return PolledSource(settings, machine.clock, self.buses.polled_link(driver, plan.address))

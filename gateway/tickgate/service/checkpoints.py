@@ -25,6 +25,7 @@ class Checkpoints:
         self.state = state
         self._sinks, self._disk, self._committer, self._every_s = sinks, disk, committer, every_s
         self._waiting: dict[Sink, None] = {}  # The sinks whose fresh records wait for the next checkpoint.
+        self.always_saved: list[Sink] = []  # Those that hold records whose ids a source saves.
         self._requested = asyncio.Event()
         for sink in sinks:
             sink.request_checkpoint = partial(self._request, sink)
@@ -52,6 +53,9 @@ class Checkpoints:
             await self._save([], periodic=periodic)
             await asyncio.sleep(min(MIN_GAP_S, self._every_s) - (loop.time() - began))
 
+    async def save_now(self) -> bool:
+        return await self._save([])
+
     async def save_all(self) -> bool:
         """At a clean stop: every state, and every spool's undelivered records."""
         return await self._save([sink for sink in self._sinks if sink.settings.spools], final=True)
@@ -67,7 +71,7 @@ class Checkpoints:
 
         def snapshot() -> Snapshot:
             self._requested.clear()
-            sinks.extend(self._waiting | dict.fromkeys(also))
+            sinks.extend(self._waiting | dict.fromkeys([*also, *self.always_saved]))
             self._waiting = {}
             now = asyncio.get_running_loop().time()
             changes = self.state.begin(periodic_at=now if periodic else None, final=final)

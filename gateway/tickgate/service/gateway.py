@@ -10,6 +10,7 @@ from tickgate.buses.machine import Machine
 from tickgate.buses.registry import Buses
 from tickgate.config.plan import GraphPlan
 from tickgate.core import Scheduler, SchedulerConfig
+from tickgate.kit.drivers import RecordFeed
 from tickgate.observability.logging import get_logger
 from tickgate.service.assembly import Assembly
 from tickgate.service.checkpoints import Checkpoints
@@ -41,8 +42,12 @@ class Gateway:
         self.clock_watch = ClockWatch(machine, self.disk, plan.gateway.trust_clock)
         self.parts = Assembly(plan, machine, self.disk, self._committer, self.clock_watch.times, buses)
         every_s = plan.gateway.checkpoint_every
-        state = GraphState(self.parts.nodes, self.parts.graph.edges, every_s)
+        state = GraphState([*self.parts.sources, *self.parts.nodes], self.parts.graph.edges, every_s)
         self._checkpoints = Checkpoints(state, self.parts.sinks, self.disk, self._committer, every_s)
+        if any(isinstance(source.driver, RecordFeed) for source in plan.sources):
+            from tickgate.service.fleets import connect_fleets
+
+            connect_fleets(self.parts, self._checkpoints, self.disk, plan.gateway.commit_every)
         self.scheduler = Scheduler(SchedulerConfig(shutdown_timeout_s=None), machine.clock)
         self.scheduler.register(self.parts.graph)
 

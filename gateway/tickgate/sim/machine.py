@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from tickgate.buses.addresses import FileAddress, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
+from tickgate.buses.addresses import FeedAddress, FileAddress, I2CAddress, ModbusAddress, SerialAddress, UsbAddress
 from tickgate.buses.machine import Machine
 from tickgate.buses.serial_identity import Adapter
 from tickgate.config.plan import GraphPlan
@@ -47,6 +47,8 @@ class SimulatedMachine(Machine):
 
     def _attach(self, device: Device) -> None:
         name, driver, address = device.source.name, device.source.driver, device.source.address
+        if isinstance(address, FeedAddress):
+            return
         if device.model is None:
             get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
         elif isinstance(address, ModbusAddress) and address.host:
@@ -96,6 +98,11 @@ class SimulatedMachine(Machine):
         if (host, port) not in self._hosts:
             raise OSError(errno.EHOSTUNREACH, os.strerror(errno.EHOSTUNREACH))
         return self._hosts[host, port].connect()
+
+    def feed(self, source: str, real: Any) -> Any:
+        from tickgate.sim.fleet import SimulatedFleet
+
+        return SimulatedFleet(self.devices[source], self.clock)
 
     def i2c_path(self, path: str) -> str:
         return self._i2c.path(path)

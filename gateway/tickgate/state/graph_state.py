@@ -48,6 +48,8 @@ class GraphState:
         }
         self.edges = {f"Edge {edge.id}": edge for edge in edges if edge.source in durable}
         self._durable_keys = {key for key, node in self._nodes.items() if node in durable} | self.edges.keys()
+        # What a durable node has passed on will not come again, so the nodes after it are saved however young.
+        self._fed_durably = {edge.target for edge in edges if edge.source in durable}
         self._always_replayable = Saving.DURABLE in self._saving.values()
         self._written: dict[str, str] = {}  # What the disk holds, but for states that are saved in parts.
         self._unwritten_parts: Changes = {}
@@ -108,6 +110,7 @@ class GraphState:
         whole: Changes = {key: _contents_of(key, edge) for key, edge in self.edges.items()}
         for key, node in nodes.items():
             young = self._saving[key] is Saving.WHEN_OLD and node.held_since() > self._periodic_at
+            young &= not (self._always_replayable and node in self._fed_durably)
             if isinstance(node, SavedInParts):
                 self._unwritten_parts |= _states_of(key, node)
             else:

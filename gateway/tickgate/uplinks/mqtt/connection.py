@@ -131,6 +131,11 @@ class Connection:
                 self._client.ack(packet_id, 1)
             self._wire.flush()
 
+    def listen(self, wanted: bool) -> None:
+        """While not wanted, nothing is read; so a pause that outlasts the keepalive ends the connection."""
+        if self._wire is not None:
+            self._wire.listen(wanted)
+
     async def close(self) -> None:
         """Say "offline". If the broker does not confirm that, leave without a goodbye, so that the will says it."""
         self._in_service = False
@@ -198,6 +203,8 @@ class Connection:
         self._keepalive_s = getattr(limits, "ServerKeepAlive", 0) or self._keepalive_s
         self.max_packet_bytes = min(self.max_packet_bytes, getattr(limits, "MaximumPacketSize", MAX_PACKET_BYTES))
         self.session_present = flags.session_present
+        if flags.session_present and self._subscription and self._subscription.former_filters:
+            self._client.unsubscribe(list(self._subscription.former_filters))
         if self._unconfirmed_filters:
             self._client.subscribe([(topic_filter, 1) for topic_filter in self._unconfirmed_filters])
 

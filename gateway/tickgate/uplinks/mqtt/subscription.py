@@ -30,3 +30,6 @@ class Subscription:
 
     max_packet_bytes: int | None = None
     """The broker discards a larger message in place of sending it. MQTT 5 only."""
+
+    former_filters: Sequence[str] = ()
+    """Those that a kept session may still have, and should not."""

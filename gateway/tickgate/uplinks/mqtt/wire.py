@@ -31,7 +31,15 @@ class Wire:
         self._on_broken = on_broken
         self._awaits_room = False
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(self._descriptor, self._read)
+        self._listens = False
+        self.listen(True)
+
+    def listen(self, wanted: bool) -> None:
+        if wanted and not self._listens:
+            self._loop.add_reader(self._descriptor, self._read)
+        elif self._listens and not wanted:
+            self._loop.remove_reader(self._descriptor)
+        self._listens = wanted
 
     def flush(self) -> None:
         try:

@@ -1,0 +1,1 @@
+"""Taking other gateways' records from a broker."""
