@@ -104,8 +104,8 @@ class Subscriber:
 class Link:
     """An uplink on a loop of its own, called as a sink would call it."""
 
-    def __init__(self, url, **options):
-        self.uplink = Mqtt(url, **options)
+    def __init__(self, url, uplink_type=Mqtt, **options):
+        self.uplink = uplink_type(url, **options)
         self.losses = []
         self.context = UplinkContext("shed", "cloud", Worker("cloud"), self.losses.append)
         self._runner = asyncio.Runner()

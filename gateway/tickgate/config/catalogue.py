@@ -32,7 +32,11 @@ NODE_TYPES = {
 }
 
 SINK_TYPES = {
+    "homeassistant": "tickgate.uplinks.homeassistant.uplink:HomeAssistant",
+    "http": "tickgate.uplinks.http:Http",
+    "influxdb": "tickgate.uplinks.influxdb.uplink:InfluxDb",
     "mqtt": "tickgate.uplinks.mqtt.uplink:Mqtt",
+    "otlp": "tickgate.uplinks.otlp.uplink:Otlp",
     "stdout": "tickgate.uplinks.stdout:Stdout",
 }
 

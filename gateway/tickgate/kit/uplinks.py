@@ -74,6 +74,9 @@ class Uplink(ABC):
     keeps_history: ClassVar[bool] = True
     """Whether a sink of this type has a spool by default."""
 
+    can_spool: ClassVar[bool] = True
+    """False where the other end would take a backlog for the present."""
+
     @property
     def max_batch_records(self) -> int:
         return 500

@@ -15,9 +15,10 @@ from paho.mqtt.reasoncodes import ReasonCode
 from tickgate.kit.blocking import Worker
 from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import NO_ANSWER, LinkError, dial, load_credentials, look_up
-from tickgate.uplinks.mqtt.messages import MAX_PACKET_BYTES, Message, escape
+from tickgate.uplinks.mqtt.messages import MAX_PACKET_BYTES, Message
 from tickgate.uplinks.mqtt.options import BrokerOptions
 from tickgate.uplinks.mqtt.subscription import Delivery, Subscription
+from tickgate.uplinks.mqtt.topics import escape
 from tickgate.uplinks.mqtt.wire import Wire, WiredClient
 
 _CONNECT_TIMEOUT_S = 5.0

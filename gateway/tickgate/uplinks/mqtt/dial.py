@@ -10,6 +10,7 @@ from typing import Any
 from tickgate.kit.blocking import Worker
 from tickgate.kit.secrets import CredentialError, read_secret
 from tickgate.uplinks.mqtt.options import Address, BrokerOptions
+from tickgate.uplinks.sockets import open_socket
 from tickgate.uplinks.tls import client_context, explain_certificate_error
 
 _LOOKUP_TIMEOUT_S = 6.0  # The resolver gives a dead name server 5 s before it asks the next.
@@ -57,51 +58,13 @@ async def dial(
     deadline = time.monotonic() + timeout_s
     opened: Future[socket.socket] = Future()
     try:
-        await worker.call(lambda: opened.set_result(_open(host, endpoints, tls, deadline)), timeout_s + _MARGIN_S)
+        await worker.call(lambda: opened.set_result(open_socket(host, endpoints, tls, deadline)), timeout_s + _MARGIN_S)
     except BaseException as error:
         opened.add_done_callback(lambda late: late.result().close())  # The worker may yet succeed, for nobody.
         if isinstance(error, OSError):
             raise LinkError(_explain(error)) from None
         raise
     return opened.result()
-
-
-def _open(
-    host: str, endpoints: Sequence[tuple[Any, ...]], tls: ssl.SSLContext | None, deadline: float
-) -> socket.socket:
-    sock = _connect_any(endpoints, deadline)
-    try:
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if tls is not None:
-            sock.settimeout(_remaining_s(deadline))
-            sock = tls.wrap_socket(sock, server_hostname=host)
-        sock.setblocking(False)
-    except BaseException:
-        sock.close()
-        raise
-    return sock
-
-
-def _connect_any(endpoints: Sequence[tuple[Any, ...]], deadline: float) -> socket.socket:
-    errors: list[OSError] = []
-    for index, (family, kind, protocol, _, endpoint) in enumerate(endpoints):
-        sock = None
-        try:
-            sock = socket.socket(family, kind, protocol)
-            # A dead IPv6 route must leave time for the addresses behind it.
-            sock.settimeout(_remaining_s(deadline) / min(2, len(endpoints) - index))
-            sock.connect(endpoint)
-        except OSError as error:
-            errors.append(error)
-            if sock is not None:
-                sock.close()
-        else:
-            return sock
-    raise next((error for error in errors if isinstance(error, ConnectionRefusedError)), errors[0])
-
-
-def _remaining_s(deadline: float) -> float:
-    return max(0.001, deadline - time.monotonic())
 
 
 def _explain(error: OSError) -> str:

@@ -1,20 +1,16 @@
-"""Records as MQTT messages: their topics, and packing them within a size limit."""
+"""Records as MQTT messages: packing them within a size limit. Nothing here needs a connection."""
 
-import re
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from urllib.parse import quote
 
 from tickgate.readings import Record
+from tickgate.readings.fields import Value
+from tickgate.uplinks.mqtt.topics import Template
 
 MAX_PACKET_BYTES = 268_435_455  # The protocol's own limit.
 _MAX_TOPIC_BYTES = 65_535
 _HEADER_BYTES = 10  # At most: type 1, length 4, topic length 2, packet id 2, properties 1.
-
-# The escape itself, topic syntax, and the code points over which a broker may drop the connection.
-_PLANE_ENDS = "".join(chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF))
-_UNSAFE = re.compile(f"[%/+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_PLANE_ENDS}]")
 
 
 class TooLarge(Exception):
@@ -31,38 +27,36 @@ class Message:
     refusal: str | None = None  # The name of the broker's reason code.
 
 
-def escape(name: str) -> str:
-    """The name as one level of a topic. URL decoding reverses it."""
-    return _UNSAFE.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), name)
+def bare(value: Value) -> bytes:
+    """A value as a whole payload: as in JSON, but text has no quotes."""
+    return (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace")
 
 
-def status_topic(gateway: str) -> str:
-    """One level shorter than any record's topic, so no source's name can collide with it."""
-    return f"tickgate/{escape(gateway)}"
+def fits(message: Message, max_packet_bytes: int) -> bool:
+    return len(message.payload) <= _room_bytes(message.topic, max_packet_bytes)
 
 
-@lru_cache(maxsize=4096)
-def record_topic(gateway: str, source: str, stream: str | None) -> str:
-    topic = f"{status_topic(gateway)}/{escape(source)}"
-    return topic if stream is None else f"{topic}/{escape(stream)}"
+def pack_singly(records: Sequence[Record], topics: Template, max_packet_bytes: int) -> list[Message]:
+    messages = [Message(topics.for_record(record), record.to_json().encode(), (record.id,)) for record in records]
+    return _all_fitting(messages, max_packet_bytes)
 
 
-def pack_singly(records: Sequence[Record], max_packet_bytes: int) -> list[Message]:
-    messages = []
-    for record in records:
-        topic = record_topic(record.gateway, record.source, record.stream)
-        payload = record.to_json().encode()
-        if len(payload) > _room_bytes(topic, max_packet_bytes):
-            raise _too_large(topic, max_packet_bytes)
-        messages.append(Message(topic, payload, (record.id,)))
-    return messages
+def pack_fields(records: Sequence[Record], topics: Template, max_packet_bytes: int) -> list[Message]:
+    messages = [
+        Message(topics.for_record(record, name), bare(value), (record.id,))
+        for record in records
+        for name, value in record.values.items()
+    ]
+    return _all_fitting(messages, max_packet_bytes)
 
 
-def pack_arrays(records: Sequence[Record], max_packet_bytes: int, max_array_bytes: int) -> list[Message]:
+def pack_arrays(
+    records: Sequence[Record], topics: Template, max_packet_bytes: int, max_array_bytes: int
+) -> list[Message]:
     """Each topic's records, in order, as JSON arrays. A record over `max_array_bytes` gets an array to itself."""
     by_topic: dict[str, list[Record]] = {}
     for record in records:
-        by_topic.setdefault(record_topic(record.gateway, record.source, record.stream), []).append(record)
+        by_topic.setdefault(topics.for_record(record), []).append(record)
     messages = []
     for topic, group in by_topic.items():
         room_bytes = _room_bytes(topic, max_packet_bytes)
@@ -81,6 +75,13 @@ def pack_arrays(records: Sequence[Record], max_packet_bytes: int, max_array_byte
             ids.append(record.id)
             size_bytes += len(text) + 1
         messages.append(_array(topic, texts, ids))
+    return messages
+
+
+def _all_fitting(messages: list[Message], max_packet_bytes: int) -> list[Message]:
+    for message in messages:
+        if not fits(message, max_packet_bytes):
+            raise _too_large(message.topic, max_packet_bytes)
     return messages
 
 

@@ -78,5 +78,9 @@ def record_too_large(topic: str) -> str:
     return f"a record for {topic} is over its message size limit. Raise the limit, or send fewer fields."
 
 
+def too_large(topic: str) -> str:
+    return f"the message for {topic} is over its size limit. Raise the limit, or send fewer fields."
+
+
 def _other_protocol(options: BrokerOptions) -> str:
     return f'Try protocol = "{"3.1.1" if options.protocol == "5" else "5"}".'

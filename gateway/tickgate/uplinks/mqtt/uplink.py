@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tickgate.kit.options import option
+from tickgate.kit.options import OptionError, option
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
 from tickgate.readings import Record
 from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import LinkError
-from tickgate.uplinks.mqtt.messages import Message, TooLarge, pack_arrays, pack_singly, status_topic
+from tickgate.uplinks.mqtt.messages import MAX_PACKET_BYTES, Message, TooLarge, pack_arrays, pack_fields, pack_singly
 from tickgate.uplinks.mqtt.options import PublisherOptions
+from tickgate.uplinks.mqtt.topics import RECORD_NAMES, Template
 
 if TYPE_CHECKING:
     from tickgate.uplinks.mqtt.connection import Connection
 
 _MAX_ARRAY_BYTES = 32_768  # At 30 kbit/s, one still arrives before the link counts as silent.
+_MAX_RETAINED_TOPICS = 4096
 _ACCEPTED = Accepted()
 
 
@@ -23,10 +25,23 @@ _ACCEPTED = Accepted()
 class Mqtt(PublisherOptions, Uplink):
     """Publishes records to an MQTT broker at QoS 1."""
 
+    topic: str = option("tickgate/{gateway}/{source}/{stream}", help="with {field}, each value is a message")
+    status_topic: str | bool = option("tickgate/{gateway}", help='where "online" and "offline" go; false for nowhere')
+    retain: bool = option(False, help="have the broker keep each topic's newest message for new subscribers")
     batch: bool = option(False, help="make each message a JSON array of one topic's records")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._topics = Template("topic", self.topic, RECORD_NAMES)
+        self._per_field = "field" in self._topics.names
+        if self._per_field and self.batch:
+            raise OptionError("batch", "an array holds whole records; take out batch, or {field} from topic")
+        if self.status_topic is True:
+            raise OptionError("status_topic", "must be a topic, or false; leave the key out for the usual topic")
+        self._status = None if self.status_topic is False else Template("status_topic", self.status_topic, ["gateway"])
+        if self._status and self._status.text == self._topics.text.removesuffix("/{stream}"):
+            raise OptionError("topic", "is the status topic too; add a level such as {source}, or set status_topic")
+        self._retained_times_ns: dict[str, int] = {}
         self._connection: Connection | None = None
         self._max_array_bytes = _MAX_ARRAY_BYTES
         self._oversize_topics_by_id: dict[str, str] = {}
@@ -39,6 +54,13 @@ class Mqtt(PublisherOptions, Uplink):
     def gather_s(self) -> float:
         return 0.1 if self.batch else 0.0
 
+    def messages(self, records: Sequence[Record], max_packet_bytes: int | None = None) -> list[Message]:
+        """What `send` publishes for these records. It needs no connection, and changes nothing. Raises TooLarge."""
+        limit = max_packet_bytes or self.max_packet or MAX_PACKET_BYTES
+        if self.batch:
+            return pack_arrays(records, self._topics, limit, self._max_array_bytes)
+        return (pack_fields if self._per_field else pack_singly)(records, self._topics, limit)
+
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         from tickgate.uplinks.mqtt.connection import Connection  # paho is slow to import, and `check` needs none of it.
 
@@ -46,7 +68,7 @@ class Mqtt(PublisherOptions, Uplink):
         connection = Connection(
             self,
             (context.gateway, context.sink),
-            status_topic(context.gateway),
+            self._status.for_gateway(context.gateway) if self._status else None,
             lambda reason: context.link_lost(self._about_broker(reason)),
             max_packet_bytes=self.max_packet,
         )
@@ -66,12 +88,11 @@ class Mqtt(PublisherOptions, Uplink):
                 if topic := self._oversize_topics_by_id.get(record.id):
                     return Rejected(self._about_broker(reasons.record_too_large(topic)))
         try:
-            if self.batch:
-                messages = pack_arrays(records, connection.max_packet_bytes, self._max_array_bytes)
-            else:
-                messages = pack_singly(records, connection.max_packet_bytes)
+            messages = self.messages(records, connection.max_packet_bytes)
         except TooLarge as error:
             return Rejected(self._about_broker(str(error)))
+        if self.retain:
+            self._retain_newest(messages, records)
         await connection.publish(messages)
         if all(message.accepted for message in messages):
             return _ACCEPTED
@@ -84,6 +105,21 @@ class Mqtt(PublisherOptions, Uplink):
         connection, self._connection = self._connection, None
         if connection is not None:
             await connection.close()
+
+    def _retain_newest(self, messages: Sequence[Message], records: Sequence[Record]) -> None:
+        """Under `live_first` the past follows the present, and must not replace it on the broker."""
+        by_id = {record.id: record for record in records}
+        times_ns = self._retained_times_ns
+        for message in messages:
+            record = by_id[message.record_ids[-1]]
+            newest_ns = times_ns.pop(message.topic, 0)
+            if record.time_uncertain:  # It cannot be ordered, and a date in the future must not freeze the topic.
+                message.retain = True
+                continue
+            message.retain = record.time_ns >= newest_ns
+            times_ns[message.topic] = max(newest_ns, record.time_ns)
+            if len(times_ns) > _MAX_RETAINED_TOPICS:
+                del times_ns[next(iter(times_ns))]
 
     def _learn_size_limit(self, oversize: Sequence[Message]) -> None:
         """For a limit that the broker did not announce: next time, halve its arrays and reject its lone records."""
@@ -101,10 +137,10 @@ class Mqtt(PublisherOptions, Uplink):
 def _delivered_in_order(messages: Sequence[Message]) -> frozenset[str]:
     """The ids up to each topic's first gap. What arrived past a gap is sent again, behind what fills it."""
     delivered: set[str] = set()
+    owed: set[str] = set()  # A record may be many messages, and needs them all.
     topics_with_gaps = set()
     for message in messages:
         if not message.accepted:
             topics_with_gaps.add(message.topic)
-        elif message.topic not in topics_with_gaps:
-            delivered.update(message.record_ids)
-    return frozenset(delivered)
+        (owed if message.topic in topics_with_gaps else delivered).update(message.record_ids)
+    return frozenset(delivered - owed)
