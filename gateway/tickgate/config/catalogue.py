@@ -32,11 +32,13 @@ NODE_TYPES = {
 }
 
 SINK_TYPES = {
+    "file": "tickgate.uplinks.file.uplink:File",
     "homeassistant": "tickgate.uplinks.homeassistant.uplink:HomeAssistant",
     "http": "tickgate.uplinks.http:Http",
     "influxdb": "tickgate.uplinks.influxdb.uplink:InfluxDb",
     "mqtt": "tickgate.uplinks.mqtt.uplink:Mqtt",
     "otlp": "tickgate.uplinks.otlp.uplink:Otlp",
+    "prometheus": "tickgate.uplinks.prometheus.uplink:Prometheus",
     "stdout": "tickgate.uplinks.stdout:Stdout",
 }
 

@@ -1,7 +1,6 @@
 """The graph file's [observability] table."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,9 +9,9 @@ from urllib.parse import urlsplit
 
 from tickgate.kit import Duration, OptionError, option
 from tickgate.kit.secrets import check_secret_options
+from tickgate.uplinks.web.headers import find_header_fault
 
 _NEEDS_ENDPOINT = ("token_file", "token_env", "headers", "headers_file", "headers_env", "ca_file", "trace_sample_rate")
-_OUR_HEADERS = ("content-type", "content-length", "content-encoding", "transfer-encoding")
 
 
 @dataclass(frozen=True)
@@ -56,24 +55,14 @@ class ObservabilityOptions:
         return re.sub(r"(/v1/(metrics|traces))?/*$", "", (self.otlp_endpoint or "").strip(), count=1)
 
 
-def find_header_fault(headers: Mapping[str, str]) -> str | None:
-    """It quotes nothing, since a secret may be anywhere in a mistyped header."""
-    for name, value in headers.items():
-        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or not re.fullmatch(r"[ -~]+", value):
-            return "a header is a name of letters, digits and -, and a value of printable ASCII on one line"
-        if name.lower() in _OUR_HEADERS:
-            return f"the gateway sets {name} itself; take it out"
-    return None
-
-
 def _is_plain_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        has_address = bool((parts.hostname or "").encode("idna")) and parts.port != 0
+        has_address = re.fullmatch(rb"[\w.:%-]+", (parts.hostname or "").encode("idna")) and parts.port != 0
     except ValueError:
         return False
     is_plain = re.fullmatch(r"[!-~]{1,2000}", url) and not re.search(r"[@?#]", url)
-    return parts.scheme in ("http", "https") and has_address and bool(is_plain)
+    return parts.scheme in ("http", "https") and bool(has_address and is_plain)
 
 
 def _has_otlp_extra() -> bool:

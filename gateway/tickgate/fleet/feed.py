@@ -8,8 +8,8 @@ from tickgate.fleet.options import MqttFeed
 from tickgate.kit import DeviceError
 from tickgate.kit.blocking import Worker
 from tickgate.uplinks.mqtt.dial import LinkError
-from tickgate.uplinks.mqtt.messages import escape
 from tickgate.uplinks.mqtt.subscription import Delivery, Subscription
+from tickgate.uplinks.mqtt.topics import escape
 
 if TYPE_CHECKING:
     from tickgate.uplinks.mqtt.connection import Connection

@@ -193,9 +193,9 @@ class FleetSource(Source, SavedInParts):
                 unsafe_since = self._clock.monotonic()
                 continue
             now = self._clock.monotonic()
-            if downstream.only_sinks and not self.get_load("out"):
-                if not with_sinks or with_sinks[-1][0] != receipts.mark():
-                    with_sinks.append((receipts.mark(), now))
+            is_new = not with_sinks or with_sinks[-1][0] != receipts.mark()
+            if is_new and downstream.only_sinks and not self.get_load("out"):
+                with_sinks.append((receipts.mark(), now))
             while with_sinks and downstream.has_secured(with_sinks[0][1]):
                 self._acknowledge(with_sinks.popleft()[0])
             commit_at = self._commit_time(unsafe_since)

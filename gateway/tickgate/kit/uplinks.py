@@ -43,6 +43,7 @@ class SourceView:
 
     driver: str
     is_up: Callable[[], bool]
+    every_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,9 @@ class UplinkContext:
     """The declared fields of what reaches this sink. Records may have others, and may be another gateway's."""
 
     sources: Mapping[str, SourceView] = field(default_factory=dict)
+
+    commit_every_s: float = 0.0
+    """A record that is not accepted in about this time is written to the spool."""
 
 
 class Uplink(ABC):

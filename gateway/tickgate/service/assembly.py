@@ -102,7 +102,7 @@ class Assembly:
         worker, clock = self._machine.worker(f'sink "{plan.name}"'), self._machine.clock
         gateway, fields = self._plan.gateway, self._plan.streams.get(plan.name, {})
         clock_wait_s = gateway.clock_wait if plan.spool_bytes else 0.0
-        settings = CourierSettings(gateway.name, plan.name, clock_wait_s, fields, self._views)
+        settings = CourierSettings(gateway.name, plan.name, clock_wait_s, fields, self._views, gateway.commit_every)
         courier = Courier(settings, plan.uplink, backlog, worker, clock)
         for source in self.sources:
             source.health.listeners.append(plan.uplink.notice_sources)
@@ -115,4 +115,4 @@ class Assembly:
 
 
 def _view(plan: SourcePlan, source: Source) -> SourceView:
-    return SourceView(plan.driver_name, lambda: source.health.state == "up")
+    return SourceView(plan.driver_name, lambda: source.health.state == "up", plan.every_s)

@@ -71,6 +71,7 @@ class Export:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        self._collector.close()
         self._worker.close()
 
     async def _repeat(self, export: Callable[[], Awaitable[None]], every_s: float) -> None:

@@ -28,6 +28,7 @@ Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]
 class Process:
     def __init__(self, graph_file: Path, plan: GraphPlan, setting: Setting, state_folder: Path | None) -> None:
         self._graph_file, self._setting, self._state_folder = graph_file, setting, state_folder
+        self.on_gateway: Callable[[Gateway], None] = lambda gateway: None  # Called with each, before it runs.
         self._next_plan: GraphPlan | None = plan
         self._gateway: Gateway
         self._stop = asyncio.Event()
@@ -54,6 +55,7 @@ class Process:
                 counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
                 get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
                 gateway = self._gateway = Gateway(plan, machine, self._state_folder)
+                self.on_gateway(gateway)
                 await control.start()
                 telemetry.watch(gateway.scheduler)
                 await gateway.run(self._stop)

@@ -1,7 +1,8 @@
-"""One simulated device: its model, the world around it, and whether it is plugged in."""
+"""One simulated device: its model, the world around it, and what is wrong with it."""
 
 import dataclasses
 import math
+import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from random import Random
@@ -11,9 +12,11 @@ from tickgate.config import catalogue
 from tickgate.config.plan import SourcePlan
 from tickgate.core import Clock
 from tickgate.kit import Field, Value
+from tickgate.sim.virtual_time import VirtualClock
 
 _DAY_S = 86400
 _COOLEST_S = 3 * 3600
+_DAMAGED_SHARE = 0.5  # Of the transfers on a noisy line.
 
 
 class SeededWorld:
@@ -52,6 +55,10 @@ class Device:
         self.world = SeededWorld(source, seed, clock)
         self.model: Any = None  # None while unplugged.
         self.on_unplug: Callable[[], None] = lambda: None
+        self.is_noisy = False
+        self.hung_until = -math.inf  # Monotonic.
+        self._clock = clock
+        self._noise = Random(f"{seed}/{source.name}/noise")  # Apart from the world's, whose values stay as they were.
         self.plug_in()
 
     def plug_in(self) -> None:
@@ -63,3 +70,27 @@ class Device:
     def unplug(self) -> None:
         self.model = None
         self.on_unplug()
+
+    @property
+    def is_hung(self) -> bool:
+        return self._clock.monotonic() < self.hung_until
+
+    def block_while_hung(self) -> bool:
+        """On the thread of a blocking call. Whether it was hung."""
+        left_s = self.hung_until - self._clock.monotonic()
+        if left_s > 0 and isinstance(self._clock, VirtualClock):
+            self._clock.block(left_s)
+        elif left_s > 0:
+            while self.is_hung:
+                time.sleep(0.05)
+        return left_s > 0
+
+    def through_noise(self, data: bytes, *, keeps_length: bool = True) -> bytes:
+        """With a bit flipped; or, on a line that has no packets, bytes lost or added."""
+        if not self.is_noisy or not data or self._noise.random() >= _DAMAGED_SHARE:
+            return data
+        noise = self._noise
+        at = noise.randrange(len(data))
+        flipped = bytes([data[at] ^ 1 << noise.randrange(8)])
+        damage = flipped if keeps_length else noise.choice([flipped, b"", noise.randbytes(noise.randint(2, 16))])
+        return data[:at] + damage + data[at + 1 :]

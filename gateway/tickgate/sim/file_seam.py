@@ -18,7 +18,9 @@ class SimulatedFiles(FileSystem):
     def read(self, path: str) -> str:
         for device in self._devices:
             if device.model and path in (files := device.model.files()):
-                return str(files[path])
+                if device.block_while_hung():
+                    raise _timed_out()
+                return device.through_noise(str(files[path]).encode()).decode(errors="replace")
         raise _absent()
 
     def glob(self, pattern: str) -> list[str]:
@@ -28,8 +30,14 @@ class SimulatedFiles(FileSystem):
     def disk_space(self, path: str) -> tuple[int, int]:
         for device in self._devices:
             if device.model and (space := device.model.disk_space()):
+                if device.block_while_hung():
+                    raise _timed_out()
                 return space[0], space[1]
         raise _absent()
+
+
+def _timed_out() -> OSError:
+    return OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT))
 
 
 def _absent() -> OSError:

@@ -8,8 +8,8 @@ from typing import NoReturn
 from tickgate.core import Clock
 from tickgate.readings.record import MICROSECOND_NS, Record
 from tickgate.sim.device import Device
-from tickgate.uplinks.mqtt.messages import record_topic
 from tickgate.uplinks.mqtt.subscription import Delivery
+from tickgate.uplinks.mqtt.topics import escape
 
 _GATEWAYS = {"barn": 12.0, "cellar": 9.0, "greenhouse": 22.0}  # And how warm each is.
 _EVERY_S = 10.0
@@ -43,7 +43,7 @@ class SimulatedFleet:
             for gateway, typical in _GATEWAYS.items():
                 await self._wanted.wait()
                 payload = self._reading(gateway, typical).to_json().encode()
-                on_message(Delivery(record_topic(gateway, "air", None), payload, False, 0))
+                on_message(Delivery(f"tickgate/{escape(gateway)}/air", payload, False, 0))
                 await asyncio.sleep(_EVERY_S / len(_GATEWAYS))
 
     def _reading(self, gateway: str, typical: float) -> Record:

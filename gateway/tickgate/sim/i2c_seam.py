@@ -43,6 +43,8 @@ class SimulatedI2C:
             argument.value = _PLAIN_I2C
         elif request == smbus2.I2C_RDWR:
             bus = os.fstat(descriptor).st_ino
+            if any(on == bus and chip.block_while_hung() for (on, _), chip in self._chips.items()):
+                raise OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT))  # One chip holds the clock line for all.
             for message in argument.msgs[: argument.nmsgs]:
                 self._transfer(self._chips.get((bus, message.addr)), message)
         elif request != smbus2.I2C_SLAVE:
@@ -53,11 +55,11 @@ class SimulatedI2C:
     def _transfer(device: Device | None, message: Any) -> None:
         model = device.model if device else None
         try:
-            if model is None:
+            if device is None or model is None:
                 raise Refused
             if message.flags & smbus2.I2C_M_RD:
                 data = model.read(message.len).ljust(message.len, b"\xff")  # An undriven bus reads as ones.
-                ctypes.memmove(message.buf, data, message.len)
+                ctypes.memmove(message.buf, device.through_noise(data), message.len)
             else:
                 model.write(bytes(message))
         except Refused:

@@ -21,7 +21,7 @@ from tickgate.sim.i2c_seam import SimulatedI2C
 from tickgate.sim.modbus_seam import SimulatedHost
 from tickgate.sim.serial_seam import SimulatedPort
 from tickgate.sim.usb_seam import SimulatedUsb
-from tickgate.sim.virtual_time import InlineWorker, VirtualClock, VirtualLoop
+from tickgate.sim.virtual_time import InlineWorker, SteppedClock, VirtualClock, VirtualLoop
 
 
 class SimulatedMachine(Machine):
@@ -31,9 +31,11 @@ class SimulatedMachine(Machine):
         super().__init__()
         self.marks_records_simulated = True
         loop = asyncio.get_running_loop()
+        self.clock: SteppedClock = SteppedClock()
         if isinstance(loop, VirtualLoop):
             self.clock, self.is_isolated = loop.clock, True
         self.is_clock_synced = True
+        self._stepped_ns = 0
         self.boot = os.urandom(8).hex() if self.is_isolated else super().boot_id()  # Virtual time starts afresh.
         self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources if not source.replay}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
@@ -78,6 +80,11 @@ class SimulatedMachine(Machine):
     def boot_id(self) -> str:
         return self.boot
 
+    def step_clock(self, seconds: float) -> None:
+        step_ns = round(seconds * 1e6) * 1000
+        self.clock.origin_ns += step_ns
+        self._stepped_ns += step_ns
+
     def clock_awaits_sync(self) -> bool:
         return not self.is_clock_synced
 
@@ -111,6 +118,7 @@ class SimulatedMachine(Machine):
         return self._usb
 
     def close(self) -> None:
+        self.clock.origin_ns -= self._stepped_ns  # A virtual clock outlives a reload.
         self._i2c.close()
         for host in self._hosts.values():
             host.close()

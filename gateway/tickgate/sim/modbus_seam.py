@@ -15,6 +15,13 @@ from tickgate.sim.device import Device
 _TCP_REQUEST_BYTES = TCP_HEADER.size + READ.size
 
 
+def over_line(devices: list[Device], data: bytes) -> bytes:
+    """What arrives of it. A fault of one device on a line is a fault of the line."""
+    for device in devices:
+        data = b"" if device.is_hung else device.through_noise(data, keeps_length=False)
+    return data
+
+
 def answer_as_units(devices: list[Device], data: bytes, send: Callable[[bytes], None], may_echo: bool = True) -> None:
     """Sources that name one unit id are one unit, which has the registers of them all."""
     units: dict[int, list[ModbusModel]] = {}
@@ -75,16 +82,16 @@ class SimulatedHost:
                 request, self._heard = self._heard[:_TCP_REQUEST_BYTES], self._heard[_TCP_REQUEST_BYTES:]
                 transaction, protocol, length, unit_id = TCP_HEADER.unpack_from(request)
                 if (protocol, length) == (0, 1 + READ.size):
-                    reply = partial(_reply, connection, transaction)
+                    reply = partial(self._reply, connection, transaction)
                     answer_as_units(self._devices, rtu_frame(unit_id, request[-READ.size :]), reply, may_echo=False)
 
     def _pass_on(self, data: bytes) -> None:
         """A converter gives what is on its line to whoever is connected by then."""
         if self._socket is not None:
             with suppress(OSError):
-                self._socket.send(data)
+                self._socket.send(over_line(self._devices, data))
 
-
-def _reply(connection: socket.socket, transaction: int, rtu_reply: bytes) -> None:
-    with suppress(OSError):
-        connection.send(tcp_frame(transaction, rtu_reply[0], rtu_reply[1:-2]))
+    def _reply(self, connection: socket.socket, transaction: int, rtu_reply: bytes) -> None:
+        if over_line(self._devices, rtu_reply) == rtu_reply:  # A gateway passes on no reply that fails its checksum.
+            with suppress(OSError):
+                connection.send(tcp_frame(transaction, rtu_reply[0], rtu_reply[1:-2]))

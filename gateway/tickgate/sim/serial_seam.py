@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tickgate.kit.modbus_model import ModbusModel
 from tickgate.sim.device import Device
-from tickgate.sim.modbus_seam import answer_as_units
+from tickgate.sim.modbus_seam import answer_as_units, over_line
 
 _BOOT_S = 0.1
 
@@ -48,7 +48,7 @@ class SimulatedPort:
             self._pty = None
 
     def send(self, data: bytes) -> None:
-        if data and self._pty is not None:
+        if self._pty is not None and (data := over_line(self._devices, data)):
             with suppress(BlockingIOError):  # A UART does not wait for its reader either.
                 os.write(self._pty[0], data)
 
@@ -76,6 +76,8 @@ class SimulatedPort:
             self.send(device.model.boot())
             if device.model.period_s:
                 self._speak(device, self._loop.time(), device.model.period_s)
+        else:  # Another device keeps the port there until this one is back.
+            self._timers[device] = self._loop.call_later(_BOOT_S, self._boot, device)
 
     def _speak(self, device: Device, due: float, period_s: float) -> None:
         if device.model:

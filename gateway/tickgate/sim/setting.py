@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from random import Random
 
-from tickgate.buses.machine import Machine
 from tickgate.config.plan import GraphPlan
 from tickgate.readings.record import Record, restart_ids
 from tickgate.sim.machine import SimulatedMachine
@@ -24,7 +23,7 @@ class PrintingUplink(Stdout):
 
 
 @contextmanager
-def simulated(plan: GraphPlan, *, seed: int, fast: bool) -> Iterator[tuple[GraphPlan, Machine]]:
+def simulated(plan: GraphPlan, *, seed: int, fast: bool) -> Iterator[tuple[GraphPlan, SimulatedMachine]]:
     if fast:
         restart_ids(Random(seed).randbytes(6).hex())
         several = len(plan.sinks) > 1

@@ -39,8 +39,13 @@ class _Plug:
         if self.device.model is not self.model:
             raise usb.core.USBError("No such device", errno=errno.ENODEV)
 
-    def exchange(self, request: Callable[[], list[bytes]]) -> None:
+    def require_answering(self) -> None:
         self.require_present()
+        if self.device.block_while_hung():
+            raise usb.core.USBTimeoutError("Operation timed out", errno=errno.ETIMEDOUT)
+
+    def exchange(self, request: Callable[[], list[bytes]]) -> None:
+        self.require_answering()
         try:
             self.reports += request()
         except Refused:
@@ -130,7 +135,7 @@ class SimulatedUsb(usb.backend.IBackend):  # type: ignore[misc]
         return len(data)
 
     def intr_read(self, plug: _Plug, endpoint: int, interface: int, buffer: Any, timeout_ms: int) -> int:
-        plug.require_present()
+        plug.require_answering()
         now = plug.device.world.now()
         ends_at = now + timeout_ms / 1000
         while not plug.reports and plug.speaks_at <= ends_at:
@@ -141,6 +146,6 @@ class SimulatedUsb(usb.backend.IBackend):  # type: ignore[misc]
         if not plug.reports:
             self._block(max(0.0, ends_at - now))
             raise usb.core.USBTimeoutError("Operation timed out", errno=errno.ETIMEDOUT)
-        report = plug.reports.popleft()
+        report = plug.device.through_noise(plug.reports.popleft())
         buffer[: len(report)] = array("B", report)
         return len(report)

@@ -12,7 +12,16 @@ from tickgate.kit.blocking import Worker, attempt
 START_NS = 1_767_225_600 * 10**9  # 2026-01-01T00:00:00Z
 
 
-class VirtualClock(Clock):
+class SteppedClock(Clock):
+    """The machine's own, with a wall clock that can be set without touching the machine's."""
+
+    origin_ns = 0
+
+    def time_ns(self) -> int:
+        return self.origin_ns + super().time_ns()
+
+
+class VirtualClock(SteppedClock):
     def __init__(self) -> None:
         self.now = 0.0
         self.origin_ns = START_NS  # Changing it steps the wall clock.

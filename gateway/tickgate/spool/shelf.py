@@ -133,7 +133,7 @@ class Shelf:
     def _drop_oldest(self, lane: int) -> bool:
         with self._store.rows((self._sink, lane)) as rows:
             oldest = list(islice((row.id for row in rows if row.id not in self.held), 1))
-        dropped = self._store.delete((self._sink, lane), oldest)
+        dropped = self._store.discard((self._sink, lane), oldest)
         if lane == REFUSED:
             self.losses.refused_dropped += dropped
         else:

@@ -158,6 +158,10 @@ class Store:
                 deleted += records
         return deleted
 
+    def discard(self, key: LaneKey, rows: Sequence[int]) -> int:
+        """Delete rows whose records are lost by it: neither delivered, nor kept in other rows."""
+        return self.delete(key, rows)
+
     def used(self, key: LaneKey) -> Usage:
         """Within the open transaction."""
         return self._usage.get(key, Usage())

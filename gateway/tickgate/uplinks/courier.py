@@ -32,6 +32,7 @@ class CourierSettings:
     clock_wait_s: float = 0.0
     fields: Mapping[Origin, Mapping[str, Field]] = field(default_factory=dict)
     sources: Mapping[str, SourceView] = field(default_factory=dict)
+    commit_every_s: float = 0.0
 
 
 class Courier:
@@ -49,7 +50,14 @@ class Courier:
         self.on_acknowledged: Callable[[Sequence[Record]], None] = lambda records: None
         self.on_refused: Callable[[Record, str], None] = lambda record, reason: None
         self._context = UplinkContext(
-            gateway, name, worker, self._link_lost, self.finished.set, settings.fields, settings.sources
+            gateway,
+            name,
+            worker,
+            self._link_lost,
+            self.finished.set,
+            settings.fields,
+            settings.sources,
+            settings.commit_every_s,
         )
         self._clock_wait_s = settings.clock_wait_s
         self._clock_wait_ends = self._connected_at = -math.inf

@@ -1,0 +1,1 @@
+"""Current values, for Prometheus to scrape."""

@@ -1,0 +1,1 @@
+"""HTTP, for the uplinks that speak it."""

@@ -1,0 +1,102 @@
+"""A real Home Assistant, a real Mosquitto, and a gateway that simulates every driver of the catalogue.
+
+Home Assistant must make an entity of every announced component, give each the value on its topic, and log no warning:
+at first, and after it reconnects to a broker that has lost the announcements. When the gateway is killed, every
+entity must become unavailable. Home Assistant needs a newer Python than tickgate, and gets an environment of its own.
+"""
+
+import argparse
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tickgate.config.catalogue import installed_drivers, load_driver
+from tickgate.kit.drivers import I2CDriver, SerialDevice
+
+TOOLS = Path(__file__).resolve().parent
+RELEASE = "2026.12.2"
+
+OWN_FIELDS = """
+[source.rig]
+driver = "lines"
+port = "/dev/rig"
+fields.wind_direction = { kind = "angle" }
+fields.door = { kind = "state" }
+fields.button = { kind = "event" }
+fields.rain = { kind = "counter", unit = "mm" }
+fields.soil = { unit = "%" }
+fields.tank_water = { unit = "L" }
+fields.odd = { unit = "{{ 1 / 0 }}" }
+[node.second]
+type = "window"
+from = ["rig", "bme280"]
+every = "1s"
+[node.frost]
+type = "alarm"
+from = ["bme280"]
+field = "temperature"
+below = 60
+"""
+
+
+def catalogue_graph(port: int) -> str:
+    facts = tomllib.loads((TOOLS.parent / "tests/conformance/drivers.toml").read_text())
+    text = '[gateway]\nname = "shed"\n'
+    for number, name in enumerate(installed_drivers()):
+        driver = load_driver(name)
+        table = {"driver": name, "every": "5s", **facts[name].get("options", {})}
+        table |= {"port": f"/dev/{name}"} if issubclass(driver, SerialDevice) else {}
+        table |= {"bus": number} if issubclass(driver, I2CDriver) else {}
+        text += f"[source.{name}]\n" + "".join(f"{key} = {as_toml(value)}\n" for key, value in table.items())
+    inputs = json.dumps([*installed_drivers(), "rig", "second", "frost"])
+    return f'{text}{OWN_FIELDS}[sink.home]\ntype = "homeassistant"\nurl = "mqtt://127.0.0.1:{port}"\nfrom = {inputs}\n'
+
+
+def as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {as_toml(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(as_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
+def install(python: str, venv: Path) -> Path:
+    interpreter = venv / "bin/python"
+    if not interpreter.exists():
+        subprocess.run([python, "-m", "venv", venv], check=True)
+    packages = [f"homeassistant=={RELEASE}", "paho-mqtt==2.1.0"]
+    subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return interpreter
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", default="python3.14", help="the Python for Home Assistant")
+    parser.add_argument("--venv", type=Path, default=Path.home() / ".cache/tickgate/homeassistant")
+    arguments = parser.parse_args()
+    interpreter = install(arguments.python, arguments.venv)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+        def start(*command: str | Path) -> subprocess.Popen[bytes]:
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder))
+            stack.callback(process.kill)
+            return process
+
+        (folder / "graph.toml").write_text(catalogue_graph(port))
+        (folder / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n")
+        start("mosquitto", "-c", "broker.conf")
+        gateway = start(sys.executable, "-m", "tickgate", "run", "graph.toml", "--simulate", "--state-dir", "state")
+        sources = len(installed_drivers()) + 1
+        judge = [interpreter, "-I", TOOLS / "homeassistant_judge.py", folder, port, gateway.pid, sources]
+        return subprocess.run(list(map(str, judge)), check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
