@@ -1,9 +1,13 @@
 """What every test that starts a real server needs."""
 
+import contextlib
+import http.client
 import os
 import shutil
 import socket
+import subprocess
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -33,3 +37,29 @@ def wait_until(predicate, timeout_s=20, what=""):
             raise AssertionError(f"waited {timeout_s} s for {what or predicate}")
         time.sleep(0.01)
     return result
+
+
+@contextlib.contextmanager
+def running(command, log, ready_url):
+    """A server, from when `ready_url` answers."""
+
+    def is_ready():
+        assert process.poll() is None, log.read_text()
+        with contextlib.suppress(OSError):
+            return fetch(ready_url)[0] // 100 == 2
+
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        try:
+            wait_until(is_ready, timeout_s=60, what=ready_url)
+            yield process
+        finally:
+            process.kill()
+
+
+def fetch(url, method="GET", **headers):
+    """The status and the body."""
+    parts = urlsplit(url)
+    with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=20)) as connection:
+        connection.request(method, f"{parts.path}?{parts.query}".removesuffix("?"), headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()

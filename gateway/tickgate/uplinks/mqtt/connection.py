@@ -181,6 +181,8 @@ class Connection:
                 failed = True
             if failed:
                 self._end(reasons.garbled(self._options, self._logged_in))
+        if self._wire is not None and self._client.want_write():  # paho only queues what a callback sends.
+            self._client.loop_write()
         while self._heard and self._subscription:  # Outside paho, so that a listener's error is not the broker's.
             self._subscription.on_message(self._heard.popleft())
         self._pump()

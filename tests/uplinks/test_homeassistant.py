@@ -1,0 +1,151 @@
+"""Home Assistant's discovery rules, as of 2026.12. `tools/check_homeassistant.py` asks the real program."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from paho.mqtt.publish import single
+
+from support.gateway import tickgate
+from support.mosquitto import Mosquitto, Subscriber
+from support.process import GatewayProcess, Pty, numbered
+from support.records import record
+from support.servers import wait_until
+from tickgate.config.catalogue import installed_drivers, load_driver
+from tickgate.readings import Field, Stats
+from tickgate.uplinks.homeassistant.board import Board
+
+MASS_IN_AIR = "\N{GREEK SMALL LETTER MU}g/m³"
+UNITS_BY_CLASS = {
+    "apparent_power": "VA",
+    "battery": "%",
+    "carbon_dioxide": "ppm",
+    "current": "mA A",
+    "data_size": "B kB MB GB",
+    "distance": "mm cm m km",
+    "duration": "ms s min h d",
+    "energy": "Wh kWh MWh J GJ",
+    "frequency": "Hz kHz",
+    "gas": "m³",
+    "humidity": "%",
+    "illuminance": "lx",
+    "pm1": MASS_IN_AIR,
+    "pm10": MASS_IN_AIR,
+    "pm25": MASS_IN_AIR,
+    "power": "mW W kW",
+    "power_factor": "% None",
+    "pressure": "Pa hPa kPa mbar bar psi",
+    "reactive_power": "var",
+    "speed": "m/s km/h kn",
+    "temperature": "°C °F K",
+    "voltage": "mV V kV",
+    "volume": "m³ L",
+    "water": "m³ L",
+    "weight": "g kg",
+}
+GRAPH = """
+[gateway]
+name = "shed"
+[source.rig]
+driver = "lines"
+port = "rig"
+[sink.home]
+type = "homeassistant"
+url = "{}"
+"""
+
+
+def board(**declared):
+    return Board(("homeassistant", "ha"), "shed", {("air", None): declared}, {})
+
+
+def components(declared):
+    shown = board(**declared)
+    values = {name: True if field.kind == "state" and not field.unit else 1 for name, field in declared.items()}
+    shown.take(replace(record(1), values=values, kinds={name: field.kind for name, field in declared.items()}))
+    (message,) = [each for each in shown.owed() if each.topic.endswith("/config")]
+    assert re.fullmatch(r"homeassistant/device/[A-Za-z0-9_-]+/config", message.topic)
+    config = json.loads(message.payload)
+    assert all([config["device"]["identifiers"], config["origin"]["name"], config["availability_mode"] == "all"])
+    return {part["state_topic"].removeprefix("ha/shed/air/"): part for part in config["components"].values()}
+
+
+@pytest.mark.parametrize("driver", [name for name in installed_drivers() if getattr(load_driver(name), "fields", 0)])
+def test_every_field_of_the_catalogue_has_a_class_that_allows_its_unit(driver):
+    declared = load_driver(driver).fields
+    parts = components(declared)
+    assert len({part["unique_id"] for part in parts.values()}) == len(declared)
+    for name, part in parts.items():
+        if part["platform"] == "sensor" and (device_class := part.get("device_class")):
+            assert str(part.get("unit_of_measurement")) in UNITS_BY_CLASS[device_class].split(), name
+            is_total = part.get("state_class") in ("total", "total_increasing")
+            assert is_total == (declared[name].kind == "counter"), name
+            assert is_total or device_class not in ("energy", "gas", "water") or "state_class" not in part, name
+        if declared[name].unit in ("°C", "Pa", "V", "A", "W", "Wh", "ppm", "lx", "Hz"):
+            assert "device_class" in part, name
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "classes"),
+    [
+        ("humidity", Field(unit="%"), ("humidity", "measurement")),
+        ("state_of_charge", Field(unit="%"), ("battery", "measurement")),
+        ("load", Field(unit="%"), (None, "measurement")),
+        ("pm2_5", Field(unit="µg/m³"), ("pm25", "measurement")),
+        ("energy", Field("counter", "Wh", min=0), ("energy", "total_increasing")),
+        ("net_energy", Field("counter", "Wh"), ("energy", "total")),
+        ("acceleration_x", Field(unit="g"), (None, "measurement")),
+        ("wind_direction", Field("angle"), ("wind_direction", "measurement_angle")),
+        ("door", Field("state"), ("door", None)),
+        ("door_closed", Field("state"), (None, None)),
+    ],
+)
+def test_a_class_follows_from_unit_kind_and_name(name, field, classes):
+    part = components({name: field})[name]
+    assert (part.get("device_class"), part.get("state_class")) == classes
+
+
+def test_a_merged_record_shows_its_last_value_and_an_older_one_shows_nothing():
+    shown, stats = board(level=Field()), Stats.of(1.0)
+    stats.absorb(Stats.of(3.0))
+    shown.take(replace(record(5, level=2.0), stats={"level": stats}))
+    shown.take(record(4, level=9))
+    assert [float(each.payload) for each in shown.owed() if each.topic == "ha/shed/air/level"] == [3]
+
+
+def test_a_spool_is_refused(tmp_path):
+    (tmp_path / "graph.toml").write_text(GRAPH.format("mqtt://127.0.0.1") + 'spool = "1MB"')
+    checked = tickgate("check", tmp_path / "graph.toml")
+    assert (checked.returncode, "spool" in checked.stderr) == (78, True)
+
+
+def test_availability_the_birth_message_an_outage_and_the_will(tmp_path):
+    with (
+        Mosquitto(tmp_path / "broker") as broker,
+        Subscriber(broker, "#") as heard,
+        Pty(tmp_path / "rig") as pty,
+        GatewayProcess(tmp_path, GRAPH.format(broker.url)) as gateway,
+    ):
+
+        def on(level):
+            return [payload for topic, payload in heard.messages.copy() if topic.endswith(level)]
+
+        gateway.greet(pty, "rig", b"seq=0\n")
+        wait_until(lambda: on("/seq") and on("shed/rig")[-1:] == [b"online"])
+        announcements = len(on("/config"))
+        single("homeassistant/status", "online", hostname="127.0.0.1", port=broker.port)
+        wait_until(lambda: len(on("/config")) > announcements)
+
+        broker.stop()
+        gateway.wait_for("sink.down")
+        pty.feed(numbered(range(1, 50)))
+        broker.start()
+        wait_until(lambda: b"49" in on("/seq"))
+        assert set(on("/seq")) == {b"0", b"49"}
+
+        pty.unplug()
+        wait_until(lambda: on("shed/rig")[-1] == b"offline")
+        assert on("tickgate-ha/shed")[-1] == b"online"
+        gateway.kill()
+        wait_until(lambda: on("tickgate-ha/shed")[-1] == b"offline")

@@ -1,0 +1,123 @@
+import json
+import socket
+import subprocess
+from contextlib import ExitStack
+from dataclasses import replace
+from urllib.parse import urlencode
+
+import pytest
+
+from support.process import GatewayProcess, Pty
+from support.records import record
+from support.servers import fetch, free_port, require_program, running, wait_until
+from tickgate.config.catalogue import installed_drivers, load_driver
+from tickgate.kit.options import OptionError
+from tickgate.kit.uplinks import SourceView, UplinkContext
+from tickgate.uplinks.prometheus.current import CurrentValues
+from tickgate.uplinks.prometheus.exposition import expose
+from tickgate.uplinks.prometheus.uplink import Prometheus
+from tickgate.uplinks.web.server import MAX_CONNECTIONS
+
+GRAPH = """
+[gateway]
+name = "shed"
+[source.rig]
+driver = "lines"
+port = "rig"
+tags = {{ room = 'a "loft"\\' }}
+fields.temperature.unit = "°C"
+[sink.scrape]
+type = "prometheus"
+listen = "127.0.0.1:{}"
+token_env = "TOKEN"
+"""
+LOGIN = {"Authorization": "Bearer hunter2"}
+
+
+def current(max_series=5000, **context):
+    return CurrentValues(UplinkContext("shed", "scrape", None, None, **context), max_series, None)
+
+
+def page(values, now=0):
+    return b"".join(expose(values.families(now))).decode()
+
+
+@pytest.fixture
+def served(tmp_path):
+    port = free_port()
+    with Pty(tmp_path / "rig") as pty, GatewayProcess(tmp_path, GRAPH.format(port), env={"TOKEN": "hunter2"}) as run:
+        run.greet(pty, "rig", b"temperature=21.5\n")
+        run.wait_for("sink.up")
+        yield port, pty
+
+
+def test_promtool_accepts_every_field_of_the_catalogue_and_awkward_text():
+    fields = {(name, None): getattr(load_driver(name), "fields", {}) for name in installed_drivers()}
+    fields = {origin: declared for origin, declared in fields.items() if isinstance(declared, dict)}
+    values = current(fields=fields)
+    for (source, _), declared in fields.items():
+        kinds = {name: field.kind for name, field in declared.items()}
+        values.add(replace(record(1, source), values=dict.fromkeys(declared, 1), kinds=kinds), 0, 1)
+    odd = {"a b": 1, "a_b": 2, "9": 3, "note": 'x"} 1\nfake{a="\\', "é": 4, "pulse_count": 5}
+    values.add(replace(record(1, 'r"ig'), values=odd, tags={"job": "x", "1 a": "\n"}), 0, 1)
+    text = page(values)
+    assert len(text.splitlines()) > 300
+    assert "\nfake" not in text
+    promtool = require_program("promtool", "prometheus")
+    checked = subprocess.run([promtool, "check", "metrics"], input=text, capture_output=True, text=True, check=False)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+
+
+def test_a_value_goes_after_three_missed_intervals_and_an_older_one_never_replaces_it():
+    values = current(sources={"air": SourceView("bme280", lambda: True, 100)})
+    values.add(record(10, level=2), 0, 10)
+    values.add(record(5, level=1), 0, 10)
+    assert 'tickgate_level{gateway="shed",source="air"} 2' in page(values, 299)
+    assert "tickgate_level" not in page(values, 301)
+
+
+def test_series_are_capped_and_ever_changing_text_is_no_label():
+    values = current(max_series=2)
+    for second in range(30):
+        values.add(record(second, clock=f"12:{second}", kept=1, extra=1), second, second)
+    text = page(values, 30)
+    assert ("clock" in text, "kept" in text, "extra" in text) == (False, True, False)
+    assert "tickgate_values_over_limit_total 30" in text
+
+
+def test_a_real_prometheus_scrapes_a_value_and_loses_it_when_the_sensor_dies(served, tmp_path):
+    (port, pty), web = served, f"127.0.0.1:{free_port()}"
+    job = {"job_name": "shed", "bearer_token": "hunter2", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+    (tmp_path / "p.yml").write_text(json.dumps({"global": {"scrape_interval": "200ms"}, "scrape_configs": [job]}))
+    flags = [f"--config.file={tmp_path}/p.yml", f"--storage.tsdb.path={tmp_path}/tsdb", f"--web.listen-address={web}"]
+
+    def query(text):
+        return json.loads(fetch(f"http://{web}/api/v1/query?{urlencode({'query': text})}")[1])["data"]["result"]
+
+    with running([require_program("prometheus"), *flags], tmp_path / "log", f"http://{web}/-/ready"):
+        (found,) = wait_until(lambda: pty.write(b"temperature=21.5\n") or query("tickgate_temperature_celsius"), 60)
+        assert found["value"][1] == "21.5"
+        assert {"gateway": "shed", "source": "rig", "room": 'a "loft"\\'}.items() <= found["metric"].items()
+        pty.unplug()
+        wait_until(lambda: query("tickgate_sensor_up == 0"))
+        assert query("tickgate_temperature_celsius") == []
+
+
+def test_the_server_checks_token_host_method_and_size_and_idle_clients_lock_nobody_out(served):
+    port, _ = served
+    url = f"http://127.0.0.1:{port}/metrics"
+    with ExitStack() as idlers:
+        for _ in range(MAX_CONNECTIONS + 5):
+            idlers.enter_context(socket.create_connection(("127.0.0.1", port)))
+        assert fetch(url, **LOGIN)[0] == 200
+    assert fetch(url)[0] == fetch(url, Authorization="Bearer hunter")[0] == 401
+    assert fetch(url, Host="other.example", **LOGIN)[0] == 421
+    assert fetch(url, "POST", **LOGIN)[0] == 405
+    assert fetch(url + "/more", **LOGIN)[0] == 404
+    assert fetch(url, Padding="x" * 20_000, **LOGIN)[0] == 431
+
+
+def test_listening_beyond_loopback_takes_a_token_or_an_opt_out():
+    with pytest.raises(OptionError, match="allow_anonymous"):
+        Prometheus(listen="0.0.0.0:9464")
+    assert Prometheus(listen="0.0.0.0:9464", allow_anonymous=True).endpoint.port == 9464
