@@ -16,11 +16,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from tickgate.config.catalogue import installed_drivers, load_driver
+from tickgate.config.catalogue import load_driver
 from tickgate.kit.drivers import I2CDriver, SerialDevice
 
 TOOLS = Path(__file__).resolve().parent
 RELEASE = "2026.12.2"
+DEVICES = tomllib.loads((TOOLS.parent / "tests/conformance/drivers.toml").read_text())
 
 OWN_FIELDS = """
 [source.rig]
@@ -46,15 +47,14 @@ below = 60
 
 
 def catalogue_graph(port: int) -> str:
-    facts = tomllib.loads((TOOLS.parent / "tests/conformance/drivers.toml").read_text())
     text = '[gateway]\nname = "shed"\n'
-    for number, name in enumerate(installed_drivers()):
+    for number, name in enumerate(DEVICES):
         driver = load_driver(name)
-        table = {"driver": name, "every": "5s", **facts[name].get("options", {})}
+        table = {"driver": name, "every": "5s", **DEVICES[name].get("options", {})}
         table |= {"port": f"/dev/{name}"} if issubclass(driver, SerialDevice) else {}
         table |= {"bus": number} if issubclass(driver, I2CDriver) else {}
         text += f"[source.{name}]\n" + "".join(f"{key} = {as_toml(value)}\n" for key, value in table.items())
-    inputs = json.dumps([*installed_drivers(), "rig", "second", "frost"])
+    inputs = json.dumps([*DEVICES, "rig", "second", "frost"])
     return f'{text}{OWN_FIELDS}[sink.home]\ntype = "homeassistant"\nurl = "mqtt://127.0.0.1:{port}"\nfrom = {inputs}\n'
 
 
@@ -68,7 +68,7 @@ def install(python: str, venv: Path) -> Path:
     interpreter = venv / "bin/python"
     if not interpreter.exists():
         subprocess.run([python, "-m", "venv", venv], check=True)
-    packages = [f"homeassistant=={RELEASE}", "paho-mqtt==2.1.0"]
+    packages = [f"homeassistant=={RELEASE}", "paho-mqtt==2.1.0", "aiohasupervisor==0.11.0"]
     subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *packages], check=True)
     return interpreter
 
@@ -91,9 +91,10 @@ def main() -> int:
 
         (folder / "graph.toml").write_text(catalogue_graph(port))
         (folder / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n")
+        (folder / "configuration.yaml").touch()
         start("mosquitto", "-c", "broker.conf")
         gateway = start(sys.executable, "-m", "tickgate", "run", "graph.toml", "--simulate", "--state-dir", "state")
-        sources = len(installed_drivers()) + 1
+        sources = len(DEVICES) + 1
         judge = [interpreter, "-I", TOOLS / "homeassistant_judge.py", folder, port, gateway.pid, sources]
         return subprocess.run(list(map(str, judge)), check=False).returncode
 

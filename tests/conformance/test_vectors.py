@@ -173,7 +173,7 @@ def test_the_real_kernels_files_give_values_in_range(facts):
 
 @each_driver()
 def test_a_driver_claims_just_the_evidence_that_its_vectors_give(facts):
-    kinds = {case["bytes"] for _, case in checked_cases(facts)} | ({"device"} if facts.on_this_machine else set())
+    kinds = {case["bytes"] for _, case in checked_cases(facts)}
     earned = "real bytes" if kinds & REAL else "a document's example" if kinds & DOCUMENTED else "the simulator alone"
     assert facts.source.driver.checked_against == earned
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from support.gateway import json_lines
 from support.shared import ROOT
 from tickgate.cli.main import main
-from tickgate.config.catalogue import NODE_TYPES
+from tickgate.config.catalogue import NODE_TYPES, SINK_TYPES
 
 PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -55,6 +55,6 @@ def test_a_program_runs(page, program, tmp_path):
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=60)
 
 
-@pytest.mark.parametrize("node_type", NODE_TYPES)
-def test_each_node_has_an_example(node_type):
-    assert any(f'type = "{node_type}"' in example.values[1] for example in examples("toml", "[source."))
+@pytest.mark.parametrize("kind", [*NODE_TYPES, *SINK_TYPES])
+def test_each_node_and_sink_has_an_example(kind):
+    assert any(f'type = "{kind}"' in example.values[1] for example in examples("toml", "[source."))

@@ -146,7 +146,7 @@ def test_a_thinned_stream_is_thinned_by_the_recordings_clock(tmp_path):
 def test_a_drivers_own_clock_is_the_recordings(tmp_path, monkeypatch):
     monkeypatch.setitem(SOURCES, "mhz19", 'every = "7s"\n')
     source, _ = round_trip(tmp_path, "mhz19", lambda *_: asyncio.sleep(200))
-    assert source.counts.omitted_fields  # While it preheats.
+    assert source.counts.readings == 3  # It gives none in its 180 s of preheating.
 
 
 def test_speed_scales_the_timing_and_a_loop_starts_again(tmp_path):

@@ -107,7 +107,7 @@ def test_the_command_ends_with_the_books(graph, tmp_path):
 
 def test_a_planted_loss_unbalances_the_books_and_exits_1(graph, tmp_path, monkeypatch):
     add = Backlog.add
-    monkeypatch.setattr(Backlog, "add", lambda self, record: record.id.endswith("-7") or add(self, record))
+    monkeypatch.setattr(Backlog, "add", lambda self, r, *rest: r.id.endswith("-7") or add(self, r, *rest))
     flags = ["--simulate", "--fast", "--duration", "1m", "--books", str(tmp_path / "books.json")]
     assert CliRunner().invoke(main, ["run", str(graph), *flags]).exit_code == 1
     (error,) = json.loads((tmp_path / "books.json").read_text())["errors"]

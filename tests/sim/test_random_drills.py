@@ -73,9 +73,7 @@ def drill(graph, seed, duration_s, *also, state_folder=None):
     faults = random_faults(8, plan, duration_s, seed)
     books = run_drill(plan, duration_s, [*faults, *also], seed=seed, state_folder=state_folder).books
     assert books.errors == [], f"seed {seed}: {'; '.join(books.faults)}"
-    return Counter({key: n for page in books.sinks.values() for key, n in page.totals().items() if n}) + Counter(
-        repeats=sum(page.repeats for page in books.sinks.values())
-    )
+    return sum((Counter(page.totals(), repeats=page.repeats) for page in books.sinks.values()), Counter())
 
 
 @pytest.mark.parametrize(
@@ -84,7 +82,7 @@ def drill(graph, seed, duration_s, *also, state_folder=None):
         (BUSES, range(38), {"delivered", "repeats", "dropped"}),
         (WINDOWS, range(38, 78), {"merged", "repeats"}),
         (EDGES, range(78, 118), {"merged", "replaced", "filtered", "dropped"}),
-        (ROUTES, range(118, 158), {"delivered", "merged", "repeats"}),
+        (ROUTES, range(118, 158), {"delivered", "dropped", "repeats"}),
         (TRANSFORMS, range(158, 198), {"delivered", "repeats"}),
     ],
     ids=["buses", "windows", "edges", "routes", "transforms"],

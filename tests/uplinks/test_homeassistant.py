@@ -141,8 +141,8 @@ def test_availability_the_birth_message_an_outage_and_the_will(tmp_path):
         gateway.wait_for("sink.down")
         pty.feed(numbered(range(1, 50)))
         broker.start()
-        wait_until(lambda: b"49" in on("/seq"))
-        assert set(on("/seq")) == {b"0", b"49"}
+        wait_until(lambda: 49 in map(float, on("/seq")))
+        assert set(map(float, on("/seq"))) == {0, 49}
 
         pty.unplug()
         wait_until(lambda: on("shed/rig")[-1] == b"offline")

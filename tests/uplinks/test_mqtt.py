@@ -149,7 +149,7 @@ def test_a_cancelled_send_leaves_the_link_usable(broker):
 
 
 def test_a_socket_that_opens_after_its_connect_was_cancelled_is_closed(broker, monkeypatch):
-    sockets, release, real_open = [], threading.Event(), dial._open
+    sockets, release, real_open = [], threading.Event(), dial.open_socket
 
     def slow_open(*arguments):
         sockets.append(real_open(*arguments))
@@ -163,7 +163,7 @@ def test_a_socket_that_opens_after_its_connect_was_cancelled_is_closed(broker, m
         attempt.cancel()
         await asyncio.wait([attempt])
 
-    monkeypatch.setattr(dial, "_open", slow_open)
+    monkeypatch.setattr(dial, "open_socket", slow_open)
     with Link(broker.url) as link:
         link.run(cancel_midway(link))
         release.set()

@@ -90,7 +90,9 @@ def test_spooled_readings_keep_their_own_times_and_a_partial_success_is_logged_b
 
         with GatewayProcess(tmp_path, GRAPH.format(server.url)) as gateway:
             wait_until(lambda: len(points()) >= 300)
-            assert "refused 2 points, which are not sent again: old" in gateway.wait_for("sink.points_refused")["message"]
+            assert (
+                "refused 2 points, which are not sent again: old" in gateway.wait_for("sink.points_refused")["message"]
+            )
             assert gateway.stop() == 0
     assert [point.as_double for point in points()] == list(range(300))
     assert all(before - 0.01 <= point.time_unix_nano / 1e9 <= after + 0.01 for point in points())

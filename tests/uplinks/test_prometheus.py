@@ -58,14 +58,14 @@ def test_promtool_accepts_every_field_of_the_catalogue_and_awkward_text():
     for (source, _), declared in fields.items():
         kinds = {name: field.kind for name, field in declared.items()}
         values.add(replace(record(1, source), values=dict.fromkeys(declared, 1), kinds=kinds), 0, 1)
-    odd = {"a b": 1, "a_b": 2, "9": 3, "note": 'x"} 1\nfake{a="\\', "é": 4, "pulse_count": 5}
+    odd = {"x y": 1, "x_y": 2, "9": 3, "note": 'x"} 1\nfake{a="\\', "é": 4, "pulse_count": 5}
     values.add(replace(record(1, 'r"ig'), values=odd, tags={"job": "x", "1 a": "\n"}), 0, 1)
     text = page(values)
     assert len(text.splitlines()) > 300
     assert "\nfake" not in text
     promtool = require_program("promtool", "prometheus")
     checked = subprocess.run([promtool, "check", "metrics"], input=text, capture_output=True, text=True, check=False)
-    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, ""), checked.stderr
 
 
 def test_a_value_goes_after_three_missed_intervals_and_an_older_one_never_replaces_it():
