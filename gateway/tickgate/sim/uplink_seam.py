@@ -36,9 +36,6 @@ class FaultyUplink(Uplink):
         self._connection = context
         return await self._cross() or await self._uplink.connect(context)
 
-    def notice_sources(self) -> None:
-        self._uplink.notice_sources()
-
     async def send(self, records: Sequence[Record]) -> Outcome:
         if failure := await self._cross():
             return failure
