@@ -71,9 +71,9 @@ def test_fifty_gateways_into_two_hubs_lose_nothing_when_one_is_killed(tmp_path, 
         wanted = {record.id for record in traffic(range(61))}
         wait_until(lambda: seen().keys() == wanted, timeout_s=40, what="every record")
         assert all(hub.records() for hub in hubs)
-        print("repeats:", seen().total() - len(wanted), "of resends:", sum(seen()[r.id] - 1 for r in during))
         if shares_ids:
-            assert {seen()[record.id] for record in during} == {1}
+            counts = seen()
+            assert {counts[record.id] for record in during} == {1}
 
 
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
