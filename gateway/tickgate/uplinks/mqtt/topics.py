@@ -44,16 +44,20 @@ class Template:
             raise OptionError(key, "would be empty for a record with no stream; add a level such as {source}")
         self._format = _as_format(self.text)
         self._streamless_format = _as_format(without_stream)
+        self._tag_names = [name for name in self.names if name.startswith(_TAG)]
+        self._topic_of = lru_cache(maxsize=4096)(self._make_topic)
 
     def for_gateway(self, gateway: str) -> str:
         return self._fill(self._format, {"gateway": gateway})
 
     def for_record(self, record: Record, field: str = "") -> str:
-        names = {"gateway": record.gateway, "source": record.source, "stream": record.stream or "", "field": field}
-        for name in self.names:
-            if name not in names:
-                names[name] = (record.tags or {}).get(name.removeprefix(_TAG)) or _NO_TAG
-        return self._fill(self._format if record.stream else self._streamless_format, names)
+        tags = [(record.tags or {}).get(name.removeprefix(_TAG)) or _NO_TAG for name in self._tag_names]
+        return self._topic_of(record.gateway, record.source, record.stream, field, *tags)
+
+    def _make_topic(self, gateway: str, source: str, stream: str | None, field: str, *tags: str) -> str:
+        names = {"gateway": gateway, "source": source, "stream": stream or "", "field": field}
+        names.update(zip(self._tag_names, tags, strict=True))
+        return self._fill(self._format if stream else self._streamless_format, names)
 
     def _fill(self, form: tuple[str, list[str]], names: dict[str, str]) -> str:
         topic = form[0].format(*[escape(names[name]) for name in form[1]])
