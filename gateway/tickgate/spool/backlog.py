@@ -58,7 +58,7 @@ class Backlog:
         self.sink, self.rules, self.times = sink, rules, times
         self.lanes = Lane((sink, EVENTS)), Lane((sink, READINGS))
         self.max_bytes: float = rules.max_bytes  # Less than the cap on a disk that is nearly full.
-        self.taken = self.inherited = self.merged = self.dropped = self.refused_dropped = 0
+        self.merged = self.dropped = self.refused_dropped = 0
         self.awaits_commit = False  # Fresh records may not be sent until they are stored.
         self.awaits_clock = False  # Readings wait, in the hope of true times.
         self._disk = disk
@@ -72,7 +72,6 @@ class Backlog:
         """Take up what an earlier run stored."""
         for lane in self.lanes:
             lane.stored = self._disk.usage().get(lane.key, Usage()).records
-            self.inherited += lane.stored
 
     def __len__(self) -> int:
         return len(self.lanes[EVENTS]) + len(self.lanes[READINGS])
@@ -94,7 +93,6 @@ class Backlog:
         if not lane.fresh:
             lane.fresh_since = now
         lane.fresh.append(record)
-        self.taken += 1
 
     async def next_front(self) -> Front | None:
         """What should be sent now, if anything."""

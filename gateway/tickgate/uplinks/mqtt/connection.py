@@ -48,7 +48,6 @@ class Connection:
         max_packet_bytes: int | None = None,
     ) -> None:
         self.max_packet_bytes = max_packet_bytes or MAX_PACKET_BYTES
-        self.session_present = False  # Whether the broker had kept this client's session.
         self.failure: str | None = None  # Why it ended.
         self._options = options
         self._status_topic = status_topic
@@ -205,7 +204,6 @@ class Connection:
         self._window = min(self._window, getattr(limits, "ReceiveMaximum", self._window))
         self._keepalive_s = getattr(limits, "ServerKeepAlive", 0) or self._keepalive_s
         self.max_packet_bytes = min(self.max_packet_bytes, getattr(limits, "MaximumPacketSize", MAX_PACKET_BYTES))
-        self.session_present = flags.session_present
         if flags.session_present and self._subscription and self._subscription.former_filters:
             self._client.unsubscribe(list(self._subscription.former_filters))
         if self._unconfirmed_filters:

@@ -12,12 +12,11 @@ _PIECE_CHARS = 16_384
 class Sample(NamedTuple):
     labels: str  # From `format_labels`.
     value: float
-    suffix: str = ""  # A histogram's "_bucket", "_sum" or "_count".
 
 
 class Family(NamedTuple):
     name: str
-    type: Literal["gauge", "counter", "histogram"]
+    type: Literal["gauge", "counter"]
     help: str
     samples: Iterable[Sample]
 
@@ -33,8 +32,8 @@ def expose(families: Iterable[Family]) -> Iterator[bytes]:
     for family in families:
         help_text = family.help.replace("\\", r"\\").replace("\n", r"\n")
         head = f"# HELP {family.name} {help_text}\n# TYPE {family.name} {family.type}\n"
-        for labels, value, suffix in family.samples:
-            piece += f"{head}{family.name}{suffix}{labels and '{' + labels + '}'} {_number(value)}\n"
+        for labels, value in family.samples:
+            piece += f"{head}{family.name}{labels and '{' + labels + '}'} {_number(value)}\n"
             head = ""
             if len(piece) >= _PIECE_CHARS:
                 yield piece.encode(errors="replace")
