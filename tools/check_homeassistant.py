@@ -7,7 +7,6 @@ entity must become unavailable. Home Assistant needs a newer Python than tickgat
 
 import argparse
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rig import broker, child
 from tickgate.config.catalogue import load_driver
 from tickgate.kit.drivers import I2CDriver, SerialDevice
 
@@ -79,23 +79,13 @@ def main() -> int:
     parser.add_argument("--venv", type=Path, default=Path.home() / ".cache/tickgate/homeassistant")
     arguments = parser.parse_args()
     interpreter = install(arguments.python, arguments.venv)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-
-        def start(*command: str | Path) -> subprocess.Popen[bytes]:
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder))
-            stack.callback(process.kill)
-            return process
-
+    with tempfile.TemporaryDirectory() as name, broker(folder := Path(name)) as port, ExitStack() as stack:
         (folder / "graph.toml").write_text(catalogue_graph(port))
-        (folder / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n")
         (folder / "configuration.yaml").touch()
-        start("mosquitto", "-c", "broker.conf")
-        gateway = start(sys.executable, "-m", "tickgate", "run", "graph.toml", "--simulate", "--state-dir", "state")
+        run = [sys.executable, "-m", "tickgate", "run", folder / "graph.toml", "--simulate"]
+        gateway_pid = stack.enter_context(child(list(map(str, run)), folder / "gateway.log"))
         sources = len(DEVICES) + 1
-        judge = [interpreter, "-I", TOOLS / "homeassistant_judge.py", folder, port, gateway.pid, sources]
+        judge = [interpreter, "-I", TOOLS / "homeassistant_judge.py", folder, port, gateway_pid, sources]
         return subprocess.run(list(map(str, judge)), check=False).returncode
 
 

@@ -16,12 +16,6 @@ from tickgate.readings import Record
 
 
 @pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path / "broker") as running:
-        yield running
-
-
-@pytest.fixture
 def start_hub(tmp_path, broker):
     def start(name, rest="", *arguments):
         (tmp_path / name).mkdir(exist_ok=True)

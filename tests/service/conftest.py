@@ -1,6 +1,6 @@
 import pytest
 
-from support.mosquitto import Mosquitto, Subscriber
+from support.mosquitto import Subscriber
 from support.process import Pty
 
 
@@ -14,12 +14,6 @@ def rig(tmp_path):
 def source(rig):
     """The start of a graph file, which by itself prints the pty's lines."""
     return f'[source.rig]\ndriver = "lines"\nport = "{rig.link}"\n'
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path / "broker") as running:
-        yield running
 
 
 @pytest.fixture

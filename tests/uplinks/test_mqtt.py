@@ -41,12 +41,6 @@ def puback(publish, code=0):
     return b"\x40\x03" + publish[topic_end : topic_end + 2] + bytes([code])
 
 
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
-
-
 @both_protocols
 @both_shapes
 def test_records_arrive_once_and_in_order(broker, protocol, batch):

@@ -22,12 +22,6 @@ def record(number, size=1):
     return Record("shed", "air", str(number), number * 1000, {"note": "x" * size})
 
 
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
-
-
 @both_protocols
 def test_the_password_is_read_at_each_connect(tmp_path, protocol, monkeypatch):
     subprocess.run(

@@ -4,18 +4,12 @@ from urllib.parse import unquote
 
 import pytest
 
-from support.mosquitto import Mosquitto, Subscriber, connected
+from support.mosquitto import Subscriber, connected
 from support.records import record
 from support.servers import wait_until
 from tickgate.kit.options import OptionError
 from tickgate.kit.uplinks import Accepted
 from tickgate.uplinks.mqtt.uplink import Mqtt
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with Mosquitto(tmp_path) as broker:
-        yield broker
 
 
 def heard(broker, records, count, **options):
