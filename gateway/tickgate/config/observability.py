@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from tickgate.kit import Duration, OptionError, option
 from tickgate.kit.secrets import check_secret_options
+from tickgate.uplinks.addresses import WEB_PORTS, address_of
 from tickgate.uplinks.web.headers import find_header_fault
 
 _NEEDS_ENDPOINT = ("token_file", "token_env", "headers", "headers_file", "headers_env", "ca_file", "trace_sample_rate")
@@ -58,11 +59,10 @@ class ObservabilityOptions:
 def _is_plain_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        has_address = re.fullmatch(rb"[\w.:%-]+", (parts.hostname or "").encode("idna")) and parts.port != 0
+        address_of(parts, (parts.hostname or "").encode("idna").decode(), WEB_PORTS)
     except ValueError:
         return False
-    is_plain = re.fullmatch(r"[!-~]{1,2000}", url) and not re.search(r"[@?#]", url)
-    return parts.scheme in ("http", "https") and bool(has_address and is_plain)
+    return bool(re.fullmatch(r"[!-~]{1,2000}", url)) and not re.search(r"[@?#]", url)
 
 
 def _has_otlp_extra() -> bool:

@@ -42,7 +42,7 @@ class BrokerFeed:
     ) -> None:
         from tickgate.uplinks.mqtt.connection import Connection
 
-        options, broker = self._options, f"broker {self._options.address}"
+        options = self._options
         subscription = Subscription(
             [options.topic_filter],
             on_message,
@@ -53,12 +53,12 @@ class BrokerFeed:
             former_filters=former_filters,
         )
         self._connection = Connection(
-            options, (), None, lambda reason: on_lost(f"{broker}: {reason}"), subscription=subscription
+            options, (), None, lambda reason: on_lost(options.about_broker(reason)), subscription=subscription
         )
         try:
             await self._connection.open(self._worker)
         except LinkError as error:
-            raise DeviceError(f"{broker}: {error}") from None
+            raise DeviceError(options.about_broker(str(error))) from None
 
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         if self._connection is not None:

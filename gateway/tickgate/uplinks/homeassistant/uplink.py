@@ -72,14 +72,14 @@ class HomeAssistant(PublisherOptions, Uplink):
             self,
             (context.gateway, context.sink),
             board.status_topic,
-            lambda reason: context.link_lost(self._about_broker(reason)),
+            lambda reason: context.link_lost(self.about_broker(reason)),
             subscription=Subscription([self._birth_topic], self._on_birth, max_packet_bytes=_MAX_BIRTH_BYTES),
             max_packet_bytes=self.max_packet,
         )
         try:
             await connection.open(context.worker)
         except LinkError as error:
-            return TryAgain(self._about_broker(str(error)))
+            return TryAgain(self.about_broker(str(error)))
         self._connection, self._catching_up = connection, True
         board.forget_what_was_sent()
         if failure := await self._publish_owed():
@@ -92,7 +92,7 @@ class HomeAssistant(PublisherOptions, Uplink):
 
     async def send(self, records: Sequence[Record]) -> Outcome:
         if self._board is None or self._connection is None:
-            return TryAgain(self._about_broker(reasons.CLOSED))
+            return TryAgain(self.about_broker(reasons.CLOSED))
         try:
             for record in records:
                 self._board.take(record, every_event=not self._catching_up)
@@ -142,20 +142,17 @@ class HomeAssistant(PublisherOptions, Uplink):
         async with self._turn:
             connection = self._connection
             if self._board is None or connection is None:
-                return self._about_broker(reasons.CLOSED)
+                return self.about_broker(reasons.CLOSED)
             messages = self._board.owed(with_values=not self._catching_up)
             try:
                 oversize = [message.topic for message in messages if not fits(message, connection.max_packet_bytes)]
             except TooLarge as error:
-                return self._about_broker(str(error))
+                return self.about_broker(str(error))
             if oversize:
-                return self._about_broker(reasons.too_large(oversize[0]))
+                return self.about_broker(reasons.too_large(oversize[0]))
             await connection.publish(messages)
         if refusals := [(message.topic, message.refusal) for message in messages if message.refusal]:
             topic, code = min(refusals)
             too_large = code == reasons.TOO_LARGE
-            return self._about_broker(reasons.too_large(topic) if too_large else reasons.publish_refused(topic, code))
-        return self._about_broker(connection.failure) if connection.failure else None
-
-    def _about_broker(self, reason: str) -> str:
-        return f"broker {self.address}: {reason}"
+            return self.about_broker(reasons.too_large(topic) if too_large else reasons.publish_refused(topic, code))
+        return self.about_broker(connection.failure) if connection.failure else None

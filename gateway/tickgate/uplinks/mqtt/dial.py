@@ -9,7 +9,8 @@ from typing import Any
 
 from tickgate.kit.blocking import Worker
 from tickgate.kit.secrets import CredentialError, read_secret
-from tickgate.uplinks.mqtt.options import Address, BrokerOptions
+from tickgate.uplinks.addresses import Address
+from tickgate.uplinks.mqtt.options import BrokerOptions
 from tickgate.uplinks.sockets import open_socket
 from tickgate.uplinks.tls import client_context, explain_certificate_error
 

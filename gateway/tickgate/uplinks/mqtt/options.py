@@ -1,31 +1,18 @@
 """The options of anything that connects to a broker."""
 
-import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from tickgate.kit.options import Duration, OptionError, Size, option
 from tickgate.kit.secrets import check_secret_options
+from tickgate.uplinks.addresses import PASSWORD_IN_URL, Address, address_of, check_login
 from tickgate.uplinks.tls import check_tls_options
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _MAX_NAME_CHARACTERS = 1000
-
-
-@dataclass(frozen=True)
-class Address:
-    """A parsed url. As text it is the host and port alone, which are safe to print."""
-
-    host: str
-    port: int
-    uses_tls: bool
-    username: str | None = field(repr=False)
-    password: str | None = field(repr=False)
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 @dataclass
@@ -48,22 +35,15 @@ class BrokerOptions:
         for key, name in (("username", self.username), ("client_id", self.client_id), ("url", address.username)):
             if name is not None and not (name.isprintable() and 0 < len(name) <= _MAX_NAME_CHARACTERS):
                 raise OptionError(key, f"the name must be 1 to {_MAX_NAME_CHARACTERS} printable characters")
-        if self.username and address.username:
-            raise OptionError("username", "url names a user too; keep one of them")
-        names_password = self.password_file or self.password_env
-        if names_password and address.password:
-            raise OptionError("url", "holds a password, and so does password_file or password_env; take it out of url")
-        if (names_password or address.password) and not (self.username or address.username):
-            raise OptionError(
-                "password_file" if self.password_file else "password_env" if names_password else "url",
-                "a password needs a user; set username",
-            )
+        check_login(address, self.username, self.password_file, self.password_env)
+        if address.password and not (self.username or address.username):
+            raise OptionError("url", "a password needs a user; set username")
 
     def warnings(self) -> dict[str, str]:
-        warnings = {}
-        if self.address.password:
-            warnings["url"] = "holds a password that all who read this file can see; use password_file or password_env"
-        return warnings
+        return {"url": PASSWORD_IN_URL} if self.address.password else {}
+
+    def about_broker(self, reason: str) -> str:
+        return f"broker {self.address}: {reason}"
 
 
 @dataclass
@@ -78,20 +58,14 @@ class PublisherOptions(BrokerOptions):
 
 
 def _parse_url(url: str) -> Address:
-    # No error quotes the url, or any part of it: a mistyped one can have the password anywhere.
-    malformed = OptionError(
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        address = address_of(parts, parts.hostname or "", _DEFAULT_PORTS)
+        address.host.encode("idna")
+        if not (parts.path.strip("/") or parts.query or parts.fragment):
+            return address
+    raise OptionError(
         "url",
         "must look like mqtt://host:1883 or mqtts://host:8883, with no path. "
         "Put an IPv6 address in [brackets], and a password in password_file",
     )
-    try:
-        parts = urlsplit(url.strip())
-        host, port = parts.hostname or "", parts.port
-        host.encode("idna")
-    except ValueError:
-        raise malformed from None
-    has_extras = parts.path.strip("/") or parts.query or parts.fragment
-    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:%-]+", host) or port == 0 or has_extras:
-        raise malformed
-    username, password = (unquote(part) if part else None for part in (parts.username, parts.password))
-    return Address(host, port or _DEFAULT_PORTS[parts.scheme], parts.scheme == "mqtts", username, password)

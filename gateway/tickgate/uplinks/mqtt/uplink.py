@@ -69,28 +69,28 @@ class Mqtt(PublisherOptions, Uplink):
             self,
             (context.gateway, context.sink),
             self._status.for_gateway(context.gateway) if self._status else None,
-            lambda reason: context.link_lost(self._about_broker(reason)),
+            lambda reason: context.link_lost(self.about_broker(reason)),
             max_packet_bytes=self.max_packet,
         )
         try:
             await connection.open(context.worker)
         except LinkError as error:
-            return TryAgain(self._about_broker(str(error)))
+            return TryAgain(self.about_broker(str(error)))
         self._connection = connection
         return _ACCEPTED
 
     async def send(self, records: Sequence[Record]) -> Outcome:
         connection = self._connection
         if connection is None:
-            return TryAgain(self._about_broker(reasons.CLOSED))
+            return TryAgain(self.about_broker(reasons.CLOSED))
         if self._oversize_topics_by_id:
             for record in records:
                 if topic := self._oversize_topics_by_id.get(record.id):
-                    return Rejected(self._about_broker(reasons.record_too_large(topic)))
+                    return Rejected(self.about_broker(reasons.record_too_large(topic)))
         try:
             messages = self.messages(records, connection.max_packet_bytes)
         except TooLarge as error:
-            return Rejected(self._about_broker(str(error)))
+            return Rejected(self.about_broker(str(error)))
         if self.retain:
             self._retain_newest(messages, records)
         await connection.publish(messages)
@@ -99,7 +99,7 @@ class Mqtt(PublisherOptions, Uplink):
         self._learn_size_limit([message for message in messages if message.refusal == reasons.TOO_LARGE])
         refusals = [(message.topic, message.refusal) for message in messages if message.refusal]
         reason = reasons.publish_refused(*min(refusals)) if refusals else connection.failure or reasons.CLOSED
-        return TryAgain(self._about_broker(reason), delivered=_delivered_in_order(messages))
+        return TryAgain(self.about_broker(reason), delivered=_delivered_in_order(messages))
 
     async def disconnect(self) -> None:
         connection, self._connection = self._connection, None
@@ -129,9 +129,6 @@ class Mqtt(PublisherOptions, Uplink):
                 self._oversize_topics_by_id[message.record_ids[0]] = message.topic
             else:
                 self._max_array_bytes = min(self._max_array_bytes, len(message.payload) // 2)
-
-    def _about_broker(self, reason: str) -> str:
-        return f"broker {self.address}: {reason}"
 
 
 def _delivered_in_order(messages: Sequence[Message]) -> frozenset[str]:

@@ -2,33 +2,18 @@
 
 import re
 import string
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from tickgate.kit.options import Duration, OptionError, option
 from tickgate.kit.secrets import check_secret_options
+from tickgate.uplinks.addresses import PASSWORD_IN_URL, WEB_PORTS, Address, address_of, check_login
 from tickgate.uplinks.tls import check_tls_options
 from tickgate.uplinks.web.headers import find_header_fault
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _MAX_URL_CHARACTERS = 4000
-
-
-@dataclass(frozen=True)
-class Address:
-    """A parsed url. As text it is the host and port alone: a webhook's path or query is often its password."""
-
-    host: str
-    port: int
-    uses_tls: bool
-    path: str = field(repr=False)
-    query: str = field(repr=False)
-    username: str | None = field(repr=False)
-    password: str | None = field(repr=False)
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 @dataclass
@@ -59,45 +44,31 @@ class WebOptions:
         self._check_login()
 
     def warnings(self) -> dict[str, str]:
-        warnings, visible = {}, "that all who read this file can see"
-        if self.address.password:
-            warnings["url"] = f"holds a password {visible}; use password_file or password_env"
+        warnings = {"url": PASSWORD_IN_URL} if self.address.password else {}
         if any(re.search(r"(?i)authorization|api-?key|token|secret", name) for name in self.headers):
-            warnings["headers"] = f"holds a secret {visible}; use token_file or headers_file"
+            warnings["headers"] = "holds a secret that all who read this file can see; use token_file or headers_file"
         return warnings
 
     def _check_login(self) -> None:
         address = self.address
-        user, names_password = self.username or address.username, self.password_file or self.password_env
-        if self.username and address.username:
-            raise OptionError("username", "url names a user too; keep one of them")
+        check_login(address, self.username, self.password_file, self.password_env)
+        user = self.username or address.username
         if user and (":" in user or not user.isprintable()):
             raise OptionError("username" if self.username else "url", 'a user\'s name is printable, and has no ":"')
-        if names_password and address.password:
-            raise OptionError("url", "holds a password, and so does password_file or password_env; take it out of url")
-        if names_password and not user:
-            key = "password_file" if self.password_file else "password_env"
-            raise OptionError(key, "a password needs a user; set username")
         if (user or address.password) and (self.token_file or self.token_env):
             raise OptionError("token_file" if self.token_file else "token_env", "set a token or a user, not both")
 
 
 def _parse_url(url: str) -> Address:
-    # No error quotes the url, or any part of it: a mistyped one can have the password anywhere.
-    malformed = OptionError(
+    url = url.strip()
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        address = address_of(parts, (parts.hostname or "").encode("idna").decode(), WEB_PORTS)
+        if url.isprintable() and "#" not in url and len(url) <= _MAX_URL_CHARACTERS:
+            path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
+            return replace(address, path=path, query=query)
+    raise OptionError(
         "url",
         f'must look like http://host:8080/path or https://host/path, with no "#", in {_MAX_URL_CHARACTERS} characters. '
         "Put an IPv6 address in [brackets], and a password in password_file",
     )
-    url = url.strip()
-    try:
-        parts = urlsplit(url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-    except ValueError:
-        raise malformed from None
-    is_plain = url.isprintable() and "#" not in url and len(url) <= _MAX_URL_CHARACTERS
-    if parts.scheme not in _DEFAULT_PORTS or not re.fullmatch(r"[\w.:%-]+", host) or port == 0 or not is_plain:
-        raise malformed
-    path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
-    username, password = (unquote(part) if part else None for part in (parts.username, parts.password))
-    return Address(host, port or _DEFAULT_PORTS[parts.scheme], parts.scheme == "https", path, query, username, password)
