@@ -44,3 +44,17 @@ def test_a_fast_simulation_gives_several_gateways_the_same_each_time(tmp_path):
     assert first.stdout == second.stdout
     assert [record["gateway"] for record in records] == ["barn", "cellar", "greenhouse"] * 6
     assert all(record["simulated"] for record in records)
+
+
+@pytest.mark.parametrize(
+    ("topic_filter", "template", "hears"),
+    [
+        ("tickgate/+/air", "tickgate/{gateway}/{source}/{stream}", True),
+        ("tickgate/+/+/minute", "tickgate/{gateway}/{source}/{stream}", True),
+        ("farm/air", "farm/{stream}/{source}", True),
+        ("farm/air", " farm/{ Source } ", True),
+        ("farm/+/+", "farm/{source}", False),
+    ],
+)
+def test_a_hub_would_hear_a_sinks_topic_with_or_without_its_stream(topic_filter, template, hears):
+    assert bool(parse_graph(f'{HUB}topic = "{topic_filter}"\n{BACK}topic = "{template}"').warnings) == hears

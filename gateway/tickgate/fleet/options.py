@@ -61,8 +61,7 @@ class MqttFeed(BrokerOptions, RecordFeed):
         """Whether the uplink can publish, on this broker, to a topic that the filter matches."""
         if not isinstance(uplink, Mqtt) or str(uplink.address) != str(self.address):
             return False
-        template = getattr(uplink, "topic", None) or "tickgate/{gateway}/{source}"
-        return any(_can_match(self.topic, topic) for topic in (template, template + "/{stream}"))
+        return any(_can_match(self.topic, form) for form in (uplink.topics.text, uplink.topics.streamless_text))
 
     def field_name(self, written: str) -> str:
         return written.strip()

@@ -39,11 +39,11 @@ class Template:
         self.names = [_known_name(key, name, names) for name in pieces[1::2]]
         pieces[1::2] = [f"{{{name}}}" for name in self.names]
         self.text = "".join(pieces)
-        without_stream = "/".join(level for level in self.text.split("/") if level != "{stream}")
-        if not without_stream.replace("{stream}", ""):
+        self.streamless_text = "/".join(level for level in self.text.split("/") if level != "{stream}")
+        if not self.streamless_text.replace("{stream}", ""):
             raise OptionError(key, "would be empty for a record with no stream; add a level such as {source}")
         self._format = _as_format(self.text)
-        self._streamless_format = _as_format(without_stream)
+        self._streamless_format = _as_format(self.streamless_text)
         self._tag_names = [name for name in self.names if name.startswith(_TAG)]
         self._topic_of = lru_cache(maxsize=4096)(self._make_topic)
 

@@ -32,14 +32,14 @@ class Mqtt(PublisherOptions, Uplink):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._topics = Template("topic", self.topic, RECORD_NAMES)
-        self._per_field = "field" in self._topics.names
+        self.topics = Template("topic", self.topic, RECORD_NAMES)
+        self._per_field = "field" in self.topics.names
         if self._per_field and self.batch:
             raise OptionError("batch", "an array holds whole records; take out batch, or {field} from topic")
         if self.status_topic is True:
             raise OptionError("status_topic", "must be a topic, or false; leave the key out for the usual topic")
         self._status = None if self.status_topic is False else Template("status_topic", self.status_topic, ["gateway"])
-        if self._status and self._status.text == self._topics.text.removesuffix("/{stream}"):
+        if self._status and self._status.text == self.topics.text.removesuffix("/{stream}"):
             raise OptionError("topic", "is the status topic too; add a level such as {source}, or set status_topic")
         self._retained_times_ns: dict[str, int] = {}
         self._connection: Connection | None = None
@@ -58,8 +58,8 @@ class Mqtt(PublisherOptions, Uplink):
         """What `send` publishes for these records. It needs no connection, and changes nothing. Raises TooLarge."""
         limit = max_packet_bytes or self.max_packet or MAX_PACKET_BYTES
         if self.batch:
-            return pack_arrays(records, self._topics, limit, self._max_array_bytes)
-        return (pack_fields if self._per_field else pack_singly)(records, self._topics, limit)
+            return pack_arrays(records, self.topics, limit, self._max_array_bytes)
+        return (pack_fields if self._per_field else pack_singly)(records, self.topics, limit)
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         from tickgate.uplinks.mqtt.connection import Connection  # paho is slow to import, and `check` needs none of it.
