@@ -2,14 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs bench clean
+.PHONY: demo test test-system lint docs bench clean
 
 demo: $(VENV)/.runtime
 	@$(BIN)/tickgate demo
 
 test: lint
-	@tools/install-test-servers
+	@tools/install-test-programs
 	$(BIN)/pytest -n 4
+
+test-system: $(VENV)/.dev
+	@tools/install-test-programs system
+	$(BIN)/pytest tests/system --timeout 1200 --exitfirst --durations 20
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -21,7 +25,7 @@ docs: $(VENV)/.dev
 	$(BIN)/python tools/catalogue_page.py
 
 bench: $(VENV)/.dev
-	@tools/install-test-servers
+	@tools/install-test-programs
 	$(BIN)/python tools/bench_runtime.py
 	$(BIN)/python tools/bench_footprint.py
 	$(BIN)/python tools/bench_outage.py
@@ -32,10 +36,10 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.runtime: pyproject.toml | $(BIN)/python
+$(VENV)/.runtime: pyproject.toml systemd/tickgate.service | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml | $(BIN)/python
+$(VENV)/.dev: pyproject.toml systemd/tickgate.service | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ $(VENV)/.runtime

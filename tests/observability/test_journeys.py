@@ -22,7 +22,7 @@ def traced(monkeypatch):
 
         def followed(*arguments):
             gateway = Gateway(*arguments)
-            journeys.Journeys(tracers.certain, rate).follow(gateway.scheduler)
+            journeys.Journeys(tracers.certain, rate).follow(gateway.parts.graph, gateway.scheduler.clock)
             return gateway
 
         monkeypatch.setattr(support, "Gateway", followed)

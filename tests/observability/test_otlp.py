@@ -54,6 +54,7 @@ def test_metrics_and_traces_reach_the_collector_across_a_reload(tmp_path, server
     graph = server.graph + 'trace_sample_rate = 1\ntoken_env = "TOKEN"\nheaders = { X-Scope-OrgID = "farm" }\n'
     with GatewayProcess(tmp_path, graph, "--simulate", env={"TOKEN": "s3cret"}) as gateway:
         wait_until(gateway.records)
+        gateway.graph_file.write_text(graph.replace("every =", "address = 0x45\nevery ="))
         gateway.send_signal(signal.SIGHUP)
         gateway.wait_for("source.up", 2)
         assert gateway.stop() == 0

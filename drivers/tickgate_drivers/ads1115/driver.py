@@ -25,6 +25,7 @@ class Ads1115(I2CDriver):
     rate: _Rate = option(128, help="Conversions a second; a slower one has less noise")
 
     checked_against = "real bytes"
+    addresses = range(0x48, 0x4C)
     simulator = "tickgate_drivers.ads1115.sim:Ads1115Model"
 
     def __post_init__(self) -> None:

@@ -17,6 +17,7 @@ class Aht20(I2CDriver):
 
     fields = {"temperature": gauge("°C", -40, 85), "humidity": gauge("%", 0, 100)}
     checked_against = "real bytes"
+    addresses = (0x38, 0x39)
     simulator = "tickgate_drivers.aht20.sim:Aht20Model"
 
     def __post_init__(self) -> None:

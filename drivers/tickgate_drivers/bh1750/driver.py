@@ -20,6 +20,7 @@ class Bh1750(I2CDriver):
     mtreg: int = option(_USUAL_MTREG, help="Exposure: 31 reaches full sunlight, 254 suits dim light", min=31, max=254)
 
     checked_against = "real bytes"
+    addresses = (0x23, 0x5C)
     simulator = "tickgate_drivers.bh1750.sim:Bh1750Model"
 
     def __post_init__(self) -> None:

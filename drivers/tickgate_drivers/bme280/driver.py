@@ -23,11 +23,15 @@ class Bme280(I2CDriver):
         "humidity": gauge("%", 0, 100),
     }
     checked_against = "real bytes"
+    addresses = (0x76, 0x77)
     simulator = "tickgate_drivers.bme280.sim:Bme280Model"
 
     def __post_init__(self) -> None:
         if self.address not in (0x76, 0x77):
             raise OptionError("address", f"a BME280 cannot be at {self.address:#04x}. Use 0x76 or 0x77")
+
+    async def identify(self, bus: I2C) -> bool:
+        return (await bus.read_register(_CHIP_ID, 1))[0] in (_BME280, _BMP280)
 
     async def setup(self, bus: I2C) -> None:
         (chip,) = await bus.read_register(_CHIP_ID, 1)

@@ -21,6 +21,7 @@ class Ina219(I2CDriver):
     shunt_ohms: float = option(0.1, help="The shunt's resistance; one marked R100 is 0.1", min=0.00001, max=1000)
 
     checked_against = "a document's example"
+    addresses = range(0x40, 0x50)
     simulator = "tickgate_drivers.ina219.sim:Ina219Model"
 
     def __post_init__(self) -> None:

@@ -22,6 +22,7 @@ class Mpu6050(I2CDriver):
 
     default_every_s = 1.0
     checked_against = "a document's example"
+    addresses = (0x68, 0x69)
     simulator = "tickgate_drivers.mpu6050.sim:Mpu6050Model"
 
     def __post_init__(self) -> None:
@@ -32,6 +33,9 @@ class Mpu6050(I2CDriver):
             **{f"gyro_{axis}": gauge("°/s", -self.gyro_range, self.gyro_range) for axis in "xyz"},
             "temperature": gauge("°C", -40, 85),
         }
+
+    async def identify(self, bus: I2C) -> bool:
+        return (await bus.read_register(_WHO_AM_I, 1))[0] in (_MPU6050, *_LOOK_ALIKES)
 
     async def setup(self, bus: I2C) -> None:
         (self._chip,) = await bus.read_register(_WHO_AM_I, 1)

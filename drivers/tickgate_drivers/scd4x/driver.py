@@ -27,11 +27,17 @@ class Scd4x(I2CDriver):
     }
     default_timeout_s = 10.0
     checked_against = "real bytes"
+    addresses = (0x62,)
     simulator = "tickgate_drivers.scd4x.sim:Scd4xModel"
 
     def __post_init__(self) -> None:
         if self.address != 0x62:
             raise OptionError("address", f"an SCD4x cannot be at {self.address:#04x}. Use 0x62")
+
+    async def identify(self, bus: I2C) -> bool:
+        await bus.write(_DATA_READY)  # Unlike the serial number, it is allowed while measuring.
+        await bus.sleep(0.002)
+        return bool(checked_words(await bus.read(3)))
 
     async def setup(self, bus: I2C) -> None:
         await bus.sleep(0.030)  # It may only just have been powered.

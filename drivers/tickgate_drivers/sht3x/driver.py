@@ -4,6 +4,7 @@ from tickgate.kit import I2C, I2CDriver, OptionError, Values, checked_words, gau
 
 _HEATER_OFF = b"\x30\x66"
 _MEASURE_ONCE = b"\x24\x00"  # High repeatability, without the clock stretching that a Pi mishandles.
+_READ_STATUS = b"\xf3\x2d"
 
 
 @dataclass
@@ -14,11 +15,17 @@ class Sht3x(I2CDriver):
 
     fields = {"temperature": gauge("°C", -40, 125), "humidity": gauge("%", 0, 100)}
     checked_against = "real bytes"
+    addresses = (0x44, 0x45)
     simulator = "tickgate_drivers.sht3x.sim:Sht3xModel"
 
     def __post_init__(self) -> None:
         if self.address not in (0x44, 0x45):
             raise OptionError("address", f"an SHT3x cannot be at {self.address:#04x}. Use 0x44 or 0x45")
+
+    async def identify(self, bus: I2C) -> bool:
+        await bus.write(_READ_STATUS)
+        await bus.sleep(0.002)
+        return bool(checked_words(await bus.read(3)))
 
     async def setup(self, bus: I2C) -> None:
         await bus.write(_HEATER_OFF)  # Some boards start with it on.

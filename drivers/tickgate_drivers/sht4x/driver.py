@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from tickgate.kit import I2C, I2CDriver, OptionError, Values, checked_words, gauge, option
 
 _MEASURE_ONCE = b"\xfd"  # High precision. One byte only: the SHT3x's command would switch this part's heater on.
+_SERIAL_NUMBER = b"\x89"
 
 
 @dataclass
@@ -13,11 +14,17 @@ class Sht4x(I2CDriver):
 
     fields = {"temperature": gauge("°C", -40, 125), "humidity": gauge("%", 0, 100)}
     checked_against = "real bytes"
+    addresses = (0x44, 0x45, 0x46)
     simulator = "tickgate_drivers.sht4x.sim:Sht4xModel"
 
     def __post_init__(self) -> None:
         if self.address not in (0x44, 0x45, 0x46):
             raise OptionError("address", f"an SHT4x cannot be at {self.address:#04x}. Use 0x44, 0x45 or 0x46")
+
+    async def identify(self, bus: I2C) -> bool:
+        await bus.write(_SERIAL_NUMBER)
+        await bus.sleep(0.010)
+        return bool(checked_words(await bus.read(6)))
 
     async def read(self, bus: I2C) -> Values:
         await bus.write(_MEASURE_ONCE)

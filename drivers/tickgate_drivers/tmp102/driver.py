@@ -18,6 +18,7 @@ class Tmp102(I2CDriver):
 
     fields = {"temperature": gauge("°C", -55, 150)}
     checked_against = "real bytes"
+    addresses = range(0x48, 0x4C)
     simulator = "tickgate_drivers.tmp102.sim:Tmp102Model"
 
     def __post_init__(self) -> None:

@@ -13,6 +13,10 @@ from tickgate.kit import I2CDriver, NoReply, Unreachable, Values
 _TRANSFER_TIMEOUT_S = 1.5  # The kernel gives up on a stuck bus after one second.
 
 
+class KernelOwned(NoReply):
+    """A driver in the kernel has the address."""
+
+
 class I2CBus:
     def __init__(self, path: str, machine: Machine) -> None:
         self.path = path
@@ -32,7 +36,7 @@ class I2CBus:
 
     def _transfer(self, address: int, write: bytes, read_count: int) -> bytes:
         handle = self._handle = self._handle or self._open()
-        messages = [smbus2.i2c_msg.write(address, write)] if write else []
+        messages = [smbus2.i2c_msg.write(address, write)] if write or not read_count else []
         if read_count:
             messages.append(smbus2.i2c_msg.read(address, read_count))
         try:
@@ -45,7 +49,7 @@ class I2CBus:
                 raise
             if error.errno == errno.EBUSY:
                 fix = "Remove its overlay from config.txt."
-                raise NoReply(f"{self.path}: a kernel driver owns address {address:#04x}. {fix}") from None
+                raise KernelOwned(f"{self.path}: a kernel driver owns address {address:#04x}. {fix}") from None
             fix = "Check the wiring and the address (i2cdetect lists the chips)."
             raise NoReply(f"{self.path}: no answer from address {address:#04x}. {fix}") from None
         return bytes(messages[-1]) if read_count else b""

@@ -35,6 +35,19 @@ class Machine:
 
         return list_adapters()
 
+    def other_serial_ports(self) -> list[str]:
+        """A Pi's own. The UART of its Bluetooth is /dev/serial1, and a PC lists many that it does not have."""
+        first = Path("/dev/serial0")
+        taken = {first.resolve(), Path("/dev/serial1").resolve()}
+        others = [path for name in ("ttyAMA*", "ttySC*") for path in Path("/dev").glob(name) if path not in taken]
+        return [str(path) for path in (first, *sorted(others)) if path.exists()]
+
+    def i2c_buses(self) -> list[int | str]:
+        """Those that sensors are put on: a Pi's header, and USB adapters. The rest lead to screens and memory."""
+        buses = {int(bus.name[4:]): str(bus.resolve()) for bus in Path("/sys/class/i2c-dev").glob("i2c-*")}
+        on_pi = Path("/proc/device-tree").exists()
+        return [number for number, place in sorted(buses.items()) if "/usb" in place or (number == 1 and on_pi)]
+
     def file_system(self) -> "FileSystem":
         from tickgate.buses.files import FileSystem
 

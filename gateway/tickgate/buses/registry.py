@@ -1,5 +1,6 @@
 """The buses of one gateway. Sources that name one port or bus share it; a library is imported only if needed."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tickgate.buses.addresses import (
@@ -52,6 +53,24 @@ class Buses:
         self._i2c: dict[str, I2CBus] = {}
         self._serial: dict[object, SerialPort] = {}
         self._modbus: dict[object, ModbusBus] = {}
+        self._addresses: dict[object, SerialAddress] = {}  # Of the ports and lines.
+
+    def split_off(self, kept: Iterable[Address]) -> "Buses":
+        """The buses that none of these addresses is on. They are the caller's to close."""
+        keys = {
+            a.path if isinstance(a, I2CAddress) else a.key for a in kept if isinstance(a, I2CAddress | SerialAddress)
+        }
+        rest = Buses(self._machine)
+        rest._i2c = {path: self._i2c.pop(path) for path in self._i2c.keys() - keys}
+        serial, modbus, addresses = self._serial, self._modbus, self._addresses
+        self._serial, self._modbus, self._addresses = {}, {}, {}
+        for key, address in addresses.items():
+            now = address.key  # A link leads elsewhere once its adapter has been replugged.
+            owner, place = (self, now) if now in keys and now not in self._addresses else (rest, key)
+            owner._addresses[place] = address
+            owner._serial |= {place: serial[key]} if key in serial else {}
+            owner._modbus |= {place: modbus[key]} if key in modbus else {}
+        return rest
 
     def polled_link(self, driver: Driver, address: Address) -> PolledLink:
         if isinstance(driver, I2CDriver) and isinstance(address, I2CAddress):
@@ -94,6 +113,7 @@ class Buses:
 
         key = address.key
         if key not in self._modbus:
+            self._addresses[key] = address
             self._modbus[key] = ModbusBus(address, self._machine, lambda: self._serial_port(address, defaults))
         return self._modbus[key]
 
@@ -108,6 +128,7 @@ class Buses:
     def _serial_port(self, address: SerialAddress, defaults: SerialSettings) -> "SerialPort":
         key = address.key
         if key not in self._serial:
+            self._addresses[key] = address
             self._serial[key] = self._new_serial_port(address, address.settings(defaults))
         return self._serial[key]
 

@@ -11,12 +11,16 @@ def awaits_sync(root: Path = Path("/")) -> bool:
     """False on a machine with no time service, such as a container: its clock is as good as it will get."""
     if (root / "run/systemd/timesync/synchronized").exists() or not (root / "run/systemd/system").is_dir():
         return False
-    units = root / "etc/systemd/system"
-    wanted = [units / f"{target}.target.wants" for target in ("sysinit", "multi-user")]
-    enabled = [name for name in _SERVICES if any((folder / f"{name}.service").exists() for folder in wanted)]
+    enabled = enabled_services(root)
     if enabled == ["systemd-timesyncd"]:
         return True
     return bool(enabled) and not _kernel_is_synced()
+
+
+def enabled_services(root: Path) -> list[str]:
+    units = root / "etc/systemd/system"
+    wanted = [units / f"{target}.target.wants" for target in ("sysinit", "multi-user")]
+    return [name for name in _SERVICES if any((folder / f"{name}.service").exists() for folder in wanted)]
 
 
 def _kernel_is_synced() -> bool:

@@ -23,6 +23,7 @@ _TIMEOUT_MS = 1000
 _SPARE_S = 2.0  # Past libusb's own timeout, a call has hung.
 _LIBUSB_SEARCH_EVERY_S = 15.0  # Each search runs a dozen programs, ldconfig and the C compiler among them.
 _NO_LIBUSB = "libusb is missing. Install it: sudo apt-get install libusb-1.0-0"
+_HUB = 9
 _CLASS_TO_INTERFACE, _SET_REPORT, _OUTPUT_REPORT = 0x21, 0x09, 0x0200
 
 
@@ -133,6 +134,17 @@ class UsbPort:
             with suppress(OSError):
                 device.attach_kernel_driver(self._interface)
         usb.util.dispose_resources(device)
+
+
+def list_devices(machine: Machine) -> dict[str, tuple[int, int]]:
+    """The vendor and product in each socket, hubs aside. It opens none."""
+    try:
+        devices = [d for d in usb.core.find(find_all=True, backend=machine.usb_backend()) if d.bDeviceClass != _HUB]
+    except usb.core.NoBackendError:
+        raise Unreachable(_NO_LIBUSB) from None
+    except OSError as error:
+        raise Unreachable(f"the USB devices cannot be listed: {error.strerror}") from None
+    return {_socket(device): (device.idVendor, device.idProduct) for device in devices}
 
 
 def _socket(device: Any) -> str:

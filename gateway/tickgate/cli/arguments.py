@@ -1,18 +1,22 @@
 """Arguments that several commands share."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from tickgate.service.installed import GRAPH_FILE
+
 if TYPE_CHECKING:
     from tickgate.config.plan import GraphPlan
 
 EXIT_INVALID_GRAPH = 78
+LOCAL_GRAPH = Path("graph.toml")
 
 
-def _duration(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+def seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
     from tickgate.kit.quantities import parse_duration
 
     try:
@@ -21,13 +25,40 @@ def _duration(_context: click.Context, _parameter: click.Parameter, text: str | 
         raise click.BadParameter(str(error)) from None
 
 
-GRAPH = click.argument("graph", type=click.Path(path_type=Path, readable=False))
-DURATION = click.option("--duration", metavar="TIME", callback=_duration, help="Stop after this long, such as 10s.")
+def found_graph(named: Path | None) -> Path | None:
+    """The one that is named; else graph.toml in this folder; else the service's."""
+    return named or next((path for path in (LOCAL_GRAPH, GRAPH_FILE) if os.access(path, os.F_OK)), None)
+
+
+def required_graph(named: Path | None) -> Path:
+    if found := found_graph(named):
+        return found
+    raise click.UsageError(
+        f"there is no {LOCAL_GRAPH} here, and no {GRAPH_FILE}. Name a graph file, or run: tickgate init"
+    )
+
+
+def _required_graph(context: click.Context, _parameter: click.Parameter, named: Path | None) -> Path | None:
+    return named if context.resilient_parsing else required_graph(named)
+
+
+_GRAPH_PATH = click.Path(path_type=Path, readable=False)
+
+GRAPH = click.argument("graph", type=_GRAPH_PATH, required=False, envvar="TICKGATE_GRAPH", callback=_required_graph)
+GRAPH_OPTION = click.option(
+    "-g",
+    "--graph",
+    type=_GRAPH_PATH,
+    envvar="TICKGATE_GRAPH",
+    help=f"By default $TICKGATE_GRAPH, else ./{LOCAL_GRAPH}, else {GRAPH_FILE}.",
+)
+DURATION = click.option("--duration", metavar="TIME", callback=seconds, help="Stop after this long, such as 10s.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 SEED = click.option("--seed", type=int, default=0, help="Seeds the simulated devices.")
 STATE_DIR = click.option(
     "--state-dir",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where the spool is kept. By default $STATE_DIRECTORY, else ~/.local/state/tickgate.",
+    type=click.Path(file_okay=False, path_type=Path, readable=False),
+    help="The gateway's folder. By default $STATE_DIRECTORY, else ~/.local/state/tickgate or the service's.",
 )
 
 

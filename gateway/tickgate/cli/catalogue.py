@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from tickgate.cli.terminal import columns
 from tickgate.config import catalogue
 from tickgate.config.describe import describe_driver
 from tickgate.config.locate import fold
@@ -35,7 +36,7 @@ def show_drivers(name: str | None, as_json: bool) -> None:
         except click.ClickException as error:
             error.show()
     rows = [(driver["name"], driver["bus"], driver["summary"]) for driver in listed]
-    click.echo(json.dumps(listed, indent=2) if as_json else _columns(rows))
+    click.echo(json.dumps(listed, indent=2) if as_json else columns(rows))
 
 
 def _details(driver: dict[str, Any]) -> str:
@@ -48,7 +49,7 @@ def _details(driver: dict[str, Any]) -> str:
             "\nOptions",
             _options(driver["options"]),
             "\nFields",
-            _columns(fields, "  ") or "  whatever the device, or the graph file, names",
+            columns(fields, "  ") or "  whatever the device, or the graph file, names",
             *(["\nKeys of `sim`, beside `values`", _options(driver["sim"])] if driver["sim"] else []),
         ]
     )
@@ -56,15 +57,10 @@ def _details(driver: dict[str, Any]) -> str:
 
 def _options(options: list[dict[str, Any]]) -> str:
     rows = [(o["name"], "required" if o["required"] else o["default"] or "", o["help"]) for o in options]
-    return _columns(rows, "  ")
+    return columns(rows, "  ")
 
 
 def _span(low: float | None, high: float | None) -> str:
     if low is None:
         return "" if high is None else f"up to {high:g}"
     return f"from {low:g}" if high is None else f"{low:g} to {high:g}"
-
-
-def _columns(rows: list[Any], indent: str = "") -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)

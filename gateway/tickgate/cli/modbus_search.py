@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from tickgate.buses.machine import Machine
 from tickgate.buses.modbus import ModbusBus
 from tickgate.buses.registry import Buses
 from tickgate.cli.modbus_guesses import Guess, Span, Wanted, guesses
+from tickgate.cli.terminal import show_progress
 from tickgate.kit import BadFrame, ModbusDriver, ModbusException, NoReply, OptionError, SerialSettings, Unreachable
 
 T = TypeVar("T")
@@ -45,11 +45,11 @@ def scan_units(addresses: list[ModbusAddress], units: list[int], timeout_s: floa
         for address in addresses:
             with _opened(address) as bus:
                 for done, unit_id in enumerate(units):
-                    _progress(f"{_described(address)}: unit {unit_id} ({done + 1} of {len(units)})")
+                    show_progress(f"{_described(address)}: unit {unit_id} ({done + 1} of {len(units)})")
                     if await _answers(bus, address, unit_id, timeout_s):
                         found.append({"unit_id": unit_id, **_keys(address)})
                         if not as_json:
-                            _progress("")
+                            show_progress("")
                             click.echo(f"unit {unit_id} on {_described(address)}")
             if found:
                 return
@@ -90,12 +90,12 @@ async def _read_around(
     spans = wanted.spans()
     for address in addresses:
         with _opened(address) as bus:
-            _progress(f"{_described(address)}: unit {unit_id}")
+            show_progress(f"{_described(address)}: unit {unit_id}")
             if not await _answers(bus, address, unit_id, timeout_s, spans[0]):
                 continue
             replies = {}
             for done, span in enumerate(spans):
-                _progress(f"{_described(address)}: request {done + 1} of {len(spans)}")
+                show_progress(f"{_described(address)}: request {done + 1} of {len(spans)}")
                 with suppress(ModbusException, NoReply, BadFrame):
                     replies[span] = await bus.read(unit_id, *span, timeout_s)
             return address, replies
@@ -112,7 +112,7 @@ async def _answers(bus: ModbusBus, address: ModbusAddress, unit_id: int, timeout
         except NoReply:
             continue
         except BadFrame as error:
-            _progress("")
+            show_progress("")
             click.echo(f"{_described(address)}: {error}", err=True)
             return False
         return True
@@ -144,7 +144,7 @@ def _run(work: Coroutine[None, None, T]) -> T:
     except Unreachable as error:
         raise click.ClickException(str(error)) from None
     finally:
-        _progress("")
+        show_progress("")
 
 
 def _keys(address: ModbusAddress) -> dict[str, Any]:
@@ -162,8 +162,3 @@ def _described(address: ModbusAddress) -> str:
 
 def _advice(address: ModbusAddress) -> str:
     return _SILENT if address.host is None else "Raise --timeout, or try --framing rtu, or unit 0 or 255."
-
-
-def _progress(text: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{text}", err=True, nl=False)

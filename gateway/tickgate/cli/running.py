@@ -1,6 +1,7 @@
 """`run` and `demo`."""
 
 import asyncio
+import faulthandler
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from tickgate.config.plan import GraphPlan
     from tickgate.service.process import Process, Setting
 
+DEMO_GRAPH = Path(__file__).with_name("demo.toml")
+
 
 @dataclass(frozen=True)
 class DrillFlags:
@@ -35,6 +38,7 @@ class DrillFlags:
 
 def run_real(graph: Path, duration_s: float | None, state_dir: Path | None) -> None:
     folder = chosen_state_folder(state_dir) or default_state_folder()
+    faulthandler.enable(2)  # The watchdog kills with SIGABRT, and the log then shows where it froze.
     import_logging()
     _run(_process(graph, load_or_exit(graph), lambda plan: nullcontext((plan, Machine())), folder), duration_s, folder)
 
@@ -85,3 +89,5 @@ def _run(
             runner.run(process.run(duration_s))
     except StateInUse as error:
         raise click.ClickException(str(error)) from None
+    if process.is_over_budget:
+        raise SystemExit(1)

@@ -1,6 +1,7 @@
 """Finding drivers, nodes and uplinks by name. Each is imported only when asked for."""
 
 import pkgutil
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -56,6 +57,15 @@ def installed_drivers() -> dict[str, str]:
     """Ours and other packages' alike, by name: "module:Class", or a package that holds profile.toml."""
     found = {fold(point.name): point.value for point in entry_points(group=DRIVER_GROUP)}
     return dict(sorted((found | FEED_DRIVERS).items()))
+
+
+def working_drivers() -> dict[str, type[Driver]]:
+    """It imports them all."""
+    drivers = {}
+    for name in installed_drivers():
+        with suppress(BrokenDriver):
+            drivers[name] = load_driver(name)
+    return drivers
 
 
 def load(reference: str) -> Any:

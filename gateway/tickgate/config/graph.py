@@ -13,10 +13,12 @@ from tickgate.config.documents import parse_toml, read_text
 from tickgate.config.field_flow import FieldFlow
 from tickgate.config.fleets import check_fleets
 from tickgate.config.locate import KeyPath, fold
+from tickgate.config.memory import check_memory
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, SinkPlan, SourcePlan
 from tickgate.config.problems import InvalidGraph, Problems, quote
 from tickgate.config.sources import check_sharing, plan_source
+from tickgate.config.stamps import stamp_of
 from tickgate.config.streams import check_spools, trace_streams
 from tickgate.config.tables import Reader
 from tickgate.config.wiring import Inputs, Wiring
@@ -48,7 +50,11 @@ class SinkOptions:
 
 def load_graph(path: Path) -> GraphPlan:
     """Raises InvalidGraph."""
-    return parse_graph(read_text(path, MAX_FILE_BYTES, "a graph file has at most 1 MiB"), path)
+    return parse_graph(read_graph(path), path)
+
+
+def read_graph(path: Path) -> str:
+    return read_text(path, MAX_FILE_BYTES, "a graph file has at most 1 MiB")
 
 
 def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
@@ -78,7 +84,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     for name, table in node_tables.items():
         wires = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
         if (node_options := options[name]) is not None:
-            nodes.append(NodePlan(name, node_options, wires))
+            stamp = stamp_of(table, reader.folder, "from")
+            nodes.append(NodePlan(name, node_options, wires, _type_name(table), stamp))
     wiring.refuse_cycles()
     check_controls(reader.problems, sources, options)
     flow = FieldFlow(reader.problems, sources, nodes)
@@ -90,9 +97,10 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     streams = trace_streams(enabled, nodes, sinks)
     check_spools(reader.problems, sinks, streams)
     check_fleets(reader.problems, enabled, sinks, streams)
+    plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams)
+    worst_case_bytes = check_memory(reader.problems, plan)
     reader.problems.raise_errors()
-    warnings = reader.problems.warnings()
-    return GraphPlan(gateway, enabled, nodes, sinks, warnings, observability or ObservabilityOptions(), streams)
+    return replace(plan, warnings=reader.problems.warnings(), worst_case_bytes=worst_case_bytes)
 
 
 def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
@@ -137,11 +145,16 @@ def _find_driver(reader: Reader, name: str, table: Mapping[str, Any], folder: Pa
     return None
 
 
-def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], key: str, known: Mapping[str, str]) -> Any:
+def _type_name(table: Mapping[str, Any]) -> str:
+    return fold(str(table["type"]).strip())
+
+
+def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], known: Mapping[str, str]) -> Any:
+    key = "type"
     if key not in table:
         reader.problems.error(path, f'key "{key}" is missing; it is one of: {", ".join(known)}')
         return None
-    name = fold(str(table[key]).strip())
+    name = _type_name(table)
     if name not in known:
         reader.problems.unknown(path, key, str(table[key]), known, at=(*path, key))
         return None
@@ -154,7 +167,7 @@ def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], key: str
 
 def _node_options(reader: Reader, name: str, table: Mapping[str, Any]) -> NodeOptions | None:
     path = ("node", name)
-    options_type: type[NodeOptions] | None = _find_type(reader, path, table, "type", catalogue.NODE_TYPES)
+    options_type: type[NodeOptions] | None = _find_type(reader, path, table, catalogue.NODE_TYPES)
     if options_type is None:
         return None
     reader.refuse_unknown(table, path, Inputs, options_type, also=["type"])
@@ -178,7 +191,7 @@ def _plan_sink(reader: Reader, wiring: Wiring, flow: FieldFlow, name: str, table
     common = reader.build(SinkOptions, table, path) or SinkOptions()
     wires = wiring.connect(path, reader.build(Inputs, table, path), "coalesce", common.fields)
     flow.check_sink(path, wires, common.fields or [])
-    uplink_type: type[Uplink] | None = _find_type(reader, path, table, "type", catalogue.SINK_TYPES)
+    uplink_type: type[Uplink] | None = _find_type(reader, path, table, catalogue.SINK_TYPES)
     if uplink_type is None:
         return None
     reader.refuse_unknown(table, path, Inputs, SinkOptions, uplink_type, also=["type"])
@@ -191,4 +204,7 @@ def _plan_sink(reader: Reader, wiring: Wiring, flow: FieldFlow, name: str, table
         reader.problems.error((*path, "spool"), "this type shows latest values only, never a backlog; take the key out")
     spool = uplink.keeps_history if common.spool is None else common.spool
     spool_bytes = DEFAULT_SPOOL_BYTES if spool is True else spool or None
-    return SinkPlan(name, uplink, wires, spool_bytes, common.every, common.when_full, common.backlog == "live_first")
+    rules = spool_bytes, common.every, common.when_full, common.backlog == "live_first"
+    return SinkPlan(
+        name, uplink, wires, *rules, _type_name(table), stamp_of(table, reader.folder, "from", "fields", "enabled")
+    )

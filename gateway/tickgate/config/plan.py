@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tickgate.buses.addresses import Address
 from tickgate.config.observability import ObservabilityOptions
-from tickgate.kit import Driver, Duration, Field, option
+from tickgate.kit import Driver, Duration, Field, Size, option
 from tickgate.kit.uplinks import Origin, Uplink
 from tickgate.nodes.options import NodeOptions
 
@@ -30,6 +30,7 @@ class GatewayOptions:
         45.0, help="How long a backlog waits for the clock to sync, once its uplink is back.", min=0, max=3600
     )
     trust_clock: bool = option(False, help="true for a clock that is right without a time service, such as an RTC.")
+    memory: Size | None = option(None, help="The most memory that it may take; by default the machine's.", min=2**25)
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class SourcePlan:
     simulation: SimulationPlan
     driver_name: str = ""
     replay: "Replay | None" = None
+    stamp: object = field(default=None, repr=False)
+    """Equal for two plans that one running source can serve. Nodes and sinks have one too. It may hold a password."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ class NodePlan:
     name: str
     options: NodeOptions
     wires: list[Wire]
+    type: str = ""
+    stamp: object = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ class SinkPlan:
     every_s: float | None = None
     when_full: Literal["blur", "drop_oldest"] = "blur"
     live_first: bool = False
+    type: str = ""
+    stamp: object = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -95,3 +102,5 @@ class GraphPlan:
     observability: ObservabilityOptions = field(default_factory=ObservabilityOptions)
     streams: Streams = field(default_factory=dict)
     """The declared fields of what each source and node sends, and each sink takes."""
+
+    worst_case_bytes: int = 0

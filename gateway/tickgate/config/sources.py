@@ -12,6 +12,7 @@ from tickgate.config.locate import KeyPath
 from tickgate.config.modbus import check_modbus
 from tickgate.config.plan import SimulationPlan, SourcePlan
 from tickgate.config.problems import quote
+from tickgate.config.stamps import stamp_of
 from tickgate.config.tables import Reader, keys_of
 from tickgate.kit import Driver, Duration, Field, I2CDriver, option
 from tickgate.kit.drivers import RecordFeed, SerialDevice, UsbDevice
@@ -83,7 +84,11 @@ def plan_source(
         from tickgate.config.replays import plan_replay
 
         replay = plan_replay(reader, (*path, "replay"), table["replay"], driver_name, driver, address)
-    return SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation, driver_name, replay)
+    tunable = () if replay or isinstance(driver, RecordFeed) else ("every", "tags")
+    stamp = stamp_of(table, reader.folder, "enabled", *tunable)
+    return SourcePlan(
+        name, driver, address, fields, every_s, timeout_s, common.tags, simulation, driver_name, replay, stamp
+    )
 
 
 def _stand_in(reader: Reader, path: KeyPath, where: type[Address], table: dict[str, Any]) -> Address:

@@ -28,7 +28,7 @@ class Key:
 
     def show(self, value: Any) -> str:
         """The value as a graph file would have it."""
-        choices = _choices(self.annotation)
+        choices = choices_of(self.annotation)
         if isinstance(value, int | float) and not isinstance(value, bool):
             if Duration in choices:
                 return f'"{format_duration(value)}"'
@@ -60,7 +60,7 @@ def _keys_of(cls: Any) -> dict[str, Key]:
 class Reader:
     def __init__(self, problems: Problems, folder: Path) -> None:
         self.problems = problems
-        self._folder = folder
+        self.folder = folder
 
     def table(self, value: object, path: KeyPath) -> dict[str, Any]:
         """The table with its keys folded."""
@@ -127,7 +127,7 @@ class Reader:
 
     def _reported(self, annotation: Any, given: object, path: KeyPath, secret: bool) -> Any:
         complaints = []
-        for choice in _choices(annotation):
+        for choice in choices_of(annotation):
             try:
                 return self._convert(choice, given, path, secret)
             except ValueError as complaint:
@@ -152,11 +152,11 @@ class Reader:
                 return {key: self._reported(arguments[1], item, (*path, key), secret) for key, item in given.items()}
             return self.build_whole(annotation, given, path)
         if annotation is Path:
-            return self._folder / _text(given)
+            return self.folder / _text(given)
         return _SCALARS[annotation](given)
 
 
-def _choices(annotation: Any) -> list[Any]:
+def choices_of(annotation: Any) -> list[Any]:
     if get_origin(annotation) in (Union, UnionType):
         return [choice for choice in get_args(annotation) if choice is not NoneType]
     return [annotation]

@@ -48,6 +48,7 @@ class Runner:
         self.paused = True  # Whether data must not be delivered now.
         self.running = False
         self._held = self._held_briefly = self._draining = False
+        self._put_off_hold: bool | None = None  # One that draining overrides, and whether it is brief.
         self._ready: tuple[deque[Lane], ...] = deque(), deque(), deque()
         self._listed = [False, False, False]  # Whether the agenda has this node in each band.
         self._retries: int = retry.value
@@ -66,7 +67,9 @@ class Runner:
         self._downstream = {}
         if self.node.chooses_inputs:
             places = {port.name: at for at, port in enumerate(self.node.inputs)}
-            self.inlets = tuple(sorted(map(Inlet, self.inputs), key=lambda inlet: places[inlet.port]))
+            known = {inlet._lane.edge: inlet for inlet in self.inlets}
+            inlets = [known.get(edge) or Inlet(edge) for edge in self.inputs]
+            self.inlets = tuple(sorted(inlets, key=lambda inlet: places[inlet.port]))
         self.due = math.inf
         self._arm()
 
@@ -81,8 +84,18 @@ class Runner:
         self._guard("on_start")
 
     def begin_draining(self) -> None:
+        hold = self._held_briefly if self._held or self._held_briefly else None
         self._draining = True
         self.release()
+        self._put_off_hold = hold
+
+    def go_on(self) -> None:
+        """In a graph that has changed around it."""
+        hold, self._put_off_hold = self._put_off_hold, None
+        if hold is not None:
+            self.hold(hold)
+        self._reconsider()
+        self._guard("_on_rewired")
 
     def stop(self) -> None:
         self.running = False
@@ -199,6 +212,7 @@ class Runner:
 
     def hold(self, briefly: bool) -> None:
         if self._draining:
+            self._put_off_hold = briefly
             return
         newly_stalled = not briefly and not self._held
         self._held, self._held_briefly = not briefly, briefly
@@ -208,6 +222,7 @@ class Runner:
 
     def release(self) -> None:
         self._held = self._held_briefly = False
+        self._put_off_hold = None
         self._reconsider()
 
     def is_stalled(self) -> bool:

@@ -27,6 +27,16 @@ def wire(nodes: list[Node], edges: list[Edge]) -> list[Runner]:
     return ordered
 
 
+def reached_from(runners: list[Runner]) -> set[Runner]:
+    """These, and all that their data can reach."""
+    reached, ahead = set(runners), list(runners)
+    while ahead:
+        new = set(_targets(ahead.pop())) - reached
+        reached |= new
+        ahead += new
+    return reached
+
+
 def _targets(runner: Runner) -> Iterator[Runner]:
     return (edge.target._runner for _, fan in runner.routes.values() for edge in fan if _orders(edge))
 

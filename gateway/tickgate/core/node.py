@@ -57,6 +57,9 @@ class Node:
     def on_stop(self) -> None:
         """Runs once, after the nodes upstream have stopped. What it emits is still delivered."""
 
+    def _on_rewired(self) -> None:
+        """Runs when a gateway's reload has kept the node."""
+
     def on_message(self, port: str, msg: Message) -> None:
         self._handle_message(port, msg)
 

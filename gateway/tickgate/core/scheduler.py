@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from tickgate.core._agenda import Agenda
 from tickgate.core._runner import Runner
-from tickgate.core._wiring import wire
+from tickgate.core._wiring import reached_from, wire
 from tickgate.core.clock import Clock
 from tickgate.core.edge import Edge
 from tickgate.core.node import Node
@@ -115,20 +115,34 @@ class Scheduler:
             raise RuntimeError("a scheduler runs once; make another")
         self._started = True
         self._on_work = on_work
-        self._runners = wire(self.nodes, self.edges)
         _running.add(self)
         if _observer is not None:
             _observer(self)
+        self._take_up()
+
+    def _replace(self, graph: Subgraph) -> None:
+        """Go on with a graph that may share nodes and edges with this one; those stay as they are. The edges that it
+        lacks are drained, and the nodes that it lacks are stopped."""
+        nodes, edges = list(graph.all_nodes()), list(graph.all_edges())
+        staying = {node._runner for node in nodes}
+        leaving = [runner for runner in self._runners if runner not in staying]
+        cut_off = [edge.target._runner for edge in set(self.edges) - set(edges)]
+        self._wind_down(reached_from(leaving + cut_off), leaving)
+        self.nodes, self.edges = nodes, edges
+        self._take_up()
+
+    def _take_up(self) -> None:
+        self._runners = wire(self.nodes, self.edges)
         now = self.clock.monotonic()
         for runner in self._runners:
             node = runner.node
             runner.handler = node.on_message if _overrides(node, "on_message") else node._handle_message
             runner.attach(self.clock, self._agenda)
-            if _overrides(node, "on_tick") or _overrides(node, "_handle_tick"):
+            if not runner.running and (_overrides(node, "on_tick") or _overrides(node, "_handle_tick")):
                 default_s = self.config.tick_interval_ms / 1000
                 runner.set_period(default_s if runner.period_s is None else runner.period_s, now)
         for runner in self._runners:
-            runner.start()
+            (runner.go_on if runner.running else runner.start)()
         self._last_moved = self.clock.monotonic()
 
     def step(self) -> float:
@@ -159,14 +173,18 @@ class Scheduler:
         self._stopped = True
         _running.discard(self)
         self._agenda.wake = None
+        self._wind_down(set(self._runners), self._runners)
+
+    def _wind_down(self, draining: set[Runner], stopping: list[Runner]) -> None:
         deadline = self.clock.monotonic() + self.config.drain_timeout_s
         for runner in self._runners:
-            runner.begin_draining()
+            if runner in draining:
+                runner.begin_draining()
         self._drain(deadline)
-        for runner in self._runners:
+        for runner in stopping:
             runner.stop()
             self._drain(deadline)
-        if left := sum(edge.depth() + edge.waiting() for edge in self.edges):
+        if left := sum(runner.node.get_input_load() for runner in draining):
             _log.warning("stopped with %d messages still on edges", left)
 
     def _drain(self, deadline: float) -> None:

@@ -2,7 +2,7 @@
 its line in the catalogue. The source node owns opening, deadlines, retries, timestamps and logs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -53,6 +53,13 @@ class RecordFeed(Driver):
 
 class I2CDriver(Driver, ABC):
     address: int
+
+    addresses: ClassVar[Sequence[int]] = ()
+    """Where `scan` should think of this chip."""
+
+    async def identify(self, bus: I2C) -> bool | None:
+        """Whether the chip is this one; None if it has no id. It may be any chip, so nothing here may change one."""
+        return None
 
     async def setup(self, bus: I2C) -> None:
         """Runs before the first reading and after any failure, since the chip may have lost power."""

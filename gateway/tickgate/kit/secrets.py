@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tickgate.kit.options import OptionError
 
-_MAX_SECRET_CHARACTERS = 16_000
+MAX_SECRET_CHARACTERS = 16_000
 
 
 class CredentialError(Exception):
@@ -29,8 +29,8 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
         place, text = f"{name}_env: the variable {variable}", os.environ.get(variable, "")
     else:
         return None
-    if len(text) > _MAX_SECRET_CHARACTERS:
-        raise CredentialError(f"{place} is over {_MAX_SECRET_CHARACTERS} characters. Put only the {name} in it.")
+    if len(text) > MAX_SECRET_CHARACTERS:
+        raise CredentialError(f"{place} is over {MAX_SECRET_CHARACTERS} characters. Put only the {name} in it.")
     if not (secret := text.rstrip("\r\n")):
         raise CredentialError(f"{place} is {'empty' if file else 'not set'}. Put the {name} in it.")
     return secret
@@ -39,8 +39,10 @@ def read_secret(name: str, file: Path | None, variable: str | None) -> str | Non
 def find_credential(key: str, file: Path) -> Path:
     """The file that option `key` names or, if that cannot be read, systemd's credential of the same name."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if folder and not os.access(file, os.R_OK) and os.access(copy := Path(folder, file.name), os.R_OK):
-        return copy
+    if folder and not os.access(file, os.R_OK):
+        for name in (f"{file.parent.name}_{file.name}", file.name):  # As systemd names a folder's files, or one file.
+            if os.access(copy := Path(folder, name), os.R_OK):
+                return copy
     try:
         file.open("rb").close()
     except OSError as error:
@@ -54,6 +56,6 @@ def find_credential(key: str, file: Path) -> Path:
 def _read_file(name: str, file: Path) -> str:
     try:
         with find_credential(f"{name}_file", file).open(encoding="utf-8-sig") as stream:
-            return stream.read(_MAX_SECRET_CHARACTERS + 1)
+            return stream.read(MAX_SECRET_CHARACTERS + 1)
     except (OSError, UnicodeError):
         raise CredentialError(f"{name}_file {file} cannot be read as UTF-8 text. Save it again as that.") from None

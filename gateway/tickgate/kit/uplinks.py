@@ -98,6 +98,10 @@ class Uplink(ABC):
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         """It should reach the server: a record that is given to `send` can no longer be merged or corrected."""
 
+    async def probe(self, context: UplinkContext) -> Outcome:
+        """For `doctor`: see whether the other end accepts us, and leave no data there. `disconnect` follows."""
+        return await self.connect(context)
+
     def notice_sources(self) -> None:  # noqa: B027 (few uplinks show it)
         """A source went up or down. This may come at any time, connected or not."""
 

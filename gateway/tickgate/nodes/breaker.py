@@ -41,10 +41,13 @@ class Breaker(FlowNode):
         self._guarded: list[Node] = []
 
     def on_start(self) -> None:
+        self._log_budget = LogBudget(self.get_clock())
+        self._on_rewired()
+
+    def _on_rewired(self) -> None:
         either_way = set(self.get_downstream("fallback"))  # Opening would spare these nothing.
         self._has_fallback = bool(either_way)
         self._guarded = [node for node in self.get_downstream("out") if node not in either_way]
-        self._log_budget = LogBudget(self.get_clock())
         self._count_new_errors()
 
     def is_down(self) -> bool:

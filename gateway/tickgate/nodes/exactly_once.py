@@ -24,6 +24,7 @@ from tickgate.observability.health import Health
 
 MAX_KEEP = 10_000_000
 
+_ID_BYTES, _REDIS_BYTES = 150, 16_000_000
 _MAX_WAITING = 1000  # Messages that await the shared store's answer.
 _MAX_UNMARKED = 100_000
 _POLL_S = 0.005
@@ -210,6 +211,9 @@ class ExactlyOnceOptions(NodeOptions):
             raise OptionError("redis", "keep the password out of the url: set password_file or password_env")
         if importlib.util.find_spec("redis") is None:
             raise OptionError("redis", 'needs the extra. In the clone, run: pip install ".[redis]"')
+
+    def most_bytes(self, series: int) -> int:
+        return self.keep * _ID_BYTES + (_REDIS_BYTES if self.redis else 0)
 
     def build(self, context: NodeContext) -> Node:
         store = None

@@ -9,6 +9,8 @@ from tickgate.core import Node
 from tickgate.nodes.commands import Command
 from tickgate.readings import Field
 
+SERIES_BYTES = 1500  # A summary of one field, with the last record that went into it.
+
 
 @dataclass(frozen=True)
 class NodeContext:
@@ -48,6 +50,10 @@ class NodeOptions(ABC):
     def fields_out(self, fields: Mapping[str, Field]) -> Mapping[str, Field] | None:
         """The fields of what it makes of a stream with these fields, or None if that cannot be known."""
         return fields
+
+    def most_bytes(self, series: int) -> int:
+        """The memory that it can come to hold, with so many series passing through."""
+        return series * SERIES_BYTES
 
     @abstractmethod
     def build(self, context: NodeContext) -> Node: ...

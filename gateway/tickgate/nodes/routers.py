@@ -37,9 +37,12 @@ class Router(FlowNode):
         """The outputs that have a reader, in their order; all of them if none has."""
 
     def on_start(self) -> None:
+        self._log_budget = LogBudget(self.get_clock())
+        self._on_rewired()
+
+    def _on_rewired(self) -> None:
         self._has_reader = {port: bool(self.get_downstream(port)) for port in self._names}
         self.ports = [port for port in self._names if self._has_reader[port]] or self._names
-        self._log_budget = LogBudget(self.get_clock())
 
     def log(self, event: str, message: str) -> None:
         """A warning, unless there have been many of late."""

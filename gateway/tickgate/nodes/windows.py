@@ -129,6 +129,9 @@ class WindowOptions(NodeOptions):
         except ValueError as error:
             raise OptionError("length", str(error)) from None
 
+    def most_bytes(self, series: int) -> int:
+        return count_panes(self.every or 1.0, self.length) * super().most_bytes(series)
+
     def build(self, context: NodeContext) -> Node:
         if self.every is not None:
             return Window(context.name, self.every, self.length, stats=self.stats)

@@ -2,9 +2,11 @@
 
 import logging
 import math
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import structlog
@@ -12,11 +14,14 @@ from structlog.typing import EventDict, Processor
 
 __all__ = ["Logger", "get_logger", "with_context"]
 
+_JOURNAL_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
+
 
 class Logger:
     """`event` is a stable dotted name, for programs; `message` is for people."""
 
     def __init__(self) -> None:
+        self._on_entry: Callable[[int, str, str], None] = lambda level, event, message: None
         self._configure("INFO", None)
 
     def debug(self, event: str, message: str = "", /, **fields: Any) -> None:
@@ -45,21 +50,33 @@ class Logger:
             _spell_non_finite,
             structlog.processors.JSONRenderer() if as_json else _KEY_VALUE,
         ]
-        self._bound = structlog.BoundLogger(_Stderr(), processors, {})
+        self._bound = structlog.BoundLogger(_Stderr(_is_journal()), processors, {})
 
     def _log(self, level: int, event: str, message: str, fields: dict[str, Any]) -> None:
+        self._on_entry(level, event, message)
         if level >= self._level:
             entry = {"message": message, **fields} if message else fields
             getattr(self._bound.bind(**entry), logging.getLevelName(level).lower())(event)
 
 
 class _Stderr:
-    def _write(self, line: str) -> None:
+    def __init__(self, is_journal: bool) -> None:
+        for level, priority in _JOURNAL_PRIORITIES.items():
+            setattr(self, level, partial(self._write, f"<{priority}>" if is_journal else ""))
+
+    @staticmethod
+    def _write(prefix: str, line: str) -> None:
         with suppress(OSError):  # Nobody reading the logs is no reason to stop collecting.
-            sys.stderr.write(line + "\n")
+            sys.stderr.write(f"{prefix}{line}\n")
             sys.stderr.flush()
 
-    debug = info = warning = error = _write
+
+def _is_journal() -> bool:
+    """The variable alone may be inherited by a process whose stderr goes elsewhere."""
+    with suppress(OSError, ValueError):
+        stream = os.fstat(sys.stderr.fileno())
+        return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    return False
 
 
 class _StandardLogs(logging.Handler):

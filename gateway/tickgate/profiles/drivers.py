@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tickgate.kit import Driver, Duration, Evidence, OptionError, SerialSettings, option
 from tickgate.kit.drivers import SerialDevice
+from tickgate.profiles.i2c import ChipLayout
 from tickgate.profiles.parts import Layout
 
 _DAY_S = 86400
@@ -64,6 +65,8 @@ def _driver_class(about: About, layout: Layout, options: list[Any], namespace: d
         "default_every_s": about.every or base.default_every_s,
         "default_timeout_s": about.timeout or base.default_timeout_s + layout.waits_s,
     }
+    if isinstance(layout, ChipLayout):
+        namespace["addresses"] = tuple(layout.chip.addresses)
     if about.serial and issubclass(base, SerialDevice):
         namespace["serial"] = SerialSettings(**vars(about.serial))
     # Not an option, but a dataclass field, which is how a model comes by it.

@@ -106,9 +106,13 @@ class ChipDriver(I2CDriver):
             cause = f"this chip cannot be at {self.address:#04x}"
             raise OptionError("address", f"{cause}. Use one of {self.layout.listed_addresses}")
 
-    async def setup(self, bus: I2C) -> None:
+    async def identify(self, bus: I2C) -> bool | None:
         for mark in self.layout.chip.identity:
             _check_identity(mark, await bus.read_register(mark.register, len(mark.data)))
+        return bool(self.layout.chip.identity) or None
+
+    async def setup(self, bus: I2C) -> None:
+        await self.identify(bus)
         await _run(bus, self.layout.chip.setup)
 
     async def read(self, bus: I2C) -> Values:

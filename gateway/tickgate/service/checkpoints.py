@@ -6,11 +6,12 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
+from tickgate.spool.backlog import Backlog
 from tickgate.spool.committer import Committer, Snapshot
 from tickgate.spool.disk import Disk, DiskFault
 from tickgate.state.graph_state import GraphState
@@ -19,16 +20,21 @@ from tickgate.uplinks.sink import Sink
 
 
 class Checkpoints:
-    def __init__(
-        self, state: GraphState, sinks: Sequence[Sink], disk: Disk, committer: Committer, every_s: float
-    ) -> None:
-        self.state = state
-        self._sinks, self._disk, self._committer, self._every_s = sinks, disk, committer, every_s
-        self._waiting: dict[Sink, None] = {}  # The sinks whose fresh records wait for the next checkpoint.
-        self.always_saved: list[Sink] = []  # Those that hold records whose ids a source saves.
+    def __init__(self, disk: Disk, committer: Committer) -> None:
+        self._disk, self._committer = disk, committer
+        self._waiting: dict[Backlog, None] = {}  # Those whose fresh records wait for the next checkpoint.
         self._requested = asyncio.Event()
+
+    def follow(self, state: GraphState, sinks: Sequence[Sink], every_s: float) -> None:
+        self.state, self._sinks, self._every_s = state, sinks, every_s
+        self.always_saved: list[Backlog] = []  # Those that hold records whose ids a source saves.
         for sink in sinks:
-            sink.request_checkpoint = partial(self._request, sink)
+            sink.request_checkpoint = partial(self._request, sink.backlog)
+
+    def hold_back(self, sinks: Iterable[Sink]) -> None:
+        """Their fresh records are not sent before the next checkpoint."""
+        for sink in sinks:
+            self._request(sink.backlog)
 
     async def load(self) -> dict[str, str]:
         """What an earlier run saved."""
@@ -53,33 +59,33 @@ class Checkpoints:
             await self._save([], periodic=periodic)
             await asyncio.sleep(min(MIN_GAP_S, self._every_s) - (loop.time() - began))
 
-    async def save_now(self) -> bool:
-        return await self._save([])
+    async def save_now(self, also: Sequence[Backlog] = ()) -> bool:
+        return await self._save(also)
 
     async def save_all(self) -> bool:
         """At a clean stop: every state, and every spool's undelivered records."""
-        return await self._save([sink for sink in self._sinks if sink.settings.spools], final=True)
+        return await self._save([sink.backlog for sink in self._sinks if sink.settings.spools], final=True)
 
-    def _request(self, sink: Sink) -> None:
+    def _request(self, backlog: Backlog) -> None:
         if self.state.is_replayable:
-            sink.backlog.awaits_commit = True
-            self._waiting[sink] = None
+            backlog.awaits_commit = True
+            self._waiting[backlog] = None
             self._requested.set()
 
-    async def _save(self, also: list[Sink], *, periodic: bool = False, final: bool = False) -> bool:
-        sinks: list[Sink] = []
+    async def _save(self, also: Sequence[Backlog], *, periodic: bool = False, final: bool = False) -> bool:
+        backlogs: list[Backlog] = []
 
         def snapshot() -> Snapshot:
             self._requested.clear()
-            sinks.extend(self._waiting | dict.fromkeys([*also, *self.always_saved]))
+            backlogs.extend(self._waiting | dict.fromkeys([*also, *self.always_saved]))
             self._waiting = {}
             now = asyncio.get_running_loop().time()
             changes = self.state.begin(periodic_at=now if periodic else None, final=final)
-            return Snapshot([sink.backlog for sink in sinks], changes)
+            return Snapshot(backlogs, changes)
 
         def conclude(stored: bool) -> None:
             self.state.conclude(stored)
-            for sink in sinks:  # With a broken disk, delivering matters more than what a crash might then repeat.
-                sink.backlog.awaits_commit = sink in self._waiting
+            for backlog in backlogs:  # With a broken disk, delivering matters more than what a crash might repeat.
+                backlog.awaits_commit = backlog in self._waiting
 
         return await self._committer.commit(snapshot, conclude)

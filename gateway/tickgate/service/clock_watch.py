@@ -18,6 +18,7 @@ class ClockWatch:
     def __init__(self, machine: Machine, disk: Disk, trusts_clock: bool) -> None:
         self.times = Timekeeper(machine.clock, machine.boot_id(), trusts_clock or not machine.clock_awaits_sync())
         self._machine, self._disk = machine, disk
+        self.trusts_clock = trusts_clock
         self._is_stored = False
 
     async def load(self) -> None:
@@ -28,7 +29,7 @@ class ClockWatch:
         """Ends when there is nothing more to do."""
         if not self.times.is_synced:
             get_logger().warning("clock.unsynced", "the clock has not synced yet; times will be corrected when it has")
-            while self._machine.clock_awaits_sync():
+            while not self.trusts_clock and self._machine.clock_awaits_sync():
                 await asyncio.sleep(_LOOK_EVERY_S)
             self.times.note_sync()
             get_logger().info("clock.synced", "the clock has synced")

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -17,9 +17,9 @@ _CLIENT_TIMEOUT_S = 5.0
 
 
 class ControlServer:
-    def __init__(self, folder: Path | None, handlers: Mapping[str, Handler]) -> None:
-        """The caller holds the folder's lock. With no folder there is no socket."""
-        self._folder, self._handlers = folder, handlers
+    def __init__(self, folder: Path | None, handler: Handler) -> None:
+        """The caller holds the folder's lock. With no folder there is no socket. `handler` gets a request's keys."""
+        self._folder, self._handler = folder, handler
         self._server: asyncio.Server | None = None
         self._clients = 0
 
@@ -58,8 +58,7 @@ class ControlServer:
 
     async def _answer(self, line: bytes) -> dict[str, object]:
         try:
-            request = json.loads(line)
-            return {"result": await self._handlers[request.pop("command")](**request)}
+            return {"result": await self._handler(**json.loads(line))}
         except ControlError as error:
             return {"error": str(error)}
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

@@ -1,10 +1,11 @@
 """Asking a running gateway. It imports little, so that a command answers at once."""
 
+import errno
 import json
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,10 @@ class ControlError(Exception):
 
 class NotRunning(ControlError):
     pass
+
+
+class Refused(ControlError):
+    """The gateway has answered, and says no."""
 
 
 def ask(folder: Path, command: str, **arguments: object) -> Any:
@@ -36,8 +41,16 @@ def ask(folder: Path, command: str, **arguments: object) -> Any:
     except (OSError, ValueError):
         raise ControlError(f"the gateway in {folder} does not answer. Try again, or see its log.") from None
     if "error" in answer:
-        raise ControlError(answer["error"])
+        raise Refused(answer["error"])
     return answer["result"]
+
+
+def is_listening(folder: Path) -> bool:
+    """A gateway that was killed leaves its socket's file behind."""
+    with suppress(OSError), new_socket() as link, socket_path(folder) as path:
+        link.setblocking(False)
+        return link.connect_ex(str(path)) in (0, errno.EAGAIN)
+    return False
 
 
 def new_socket() -> socket.socket:

@@ -9,7 +9,7 @@ from functools import partial
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from tickgate.config.observability import ObservabilityOptions
-from tickgate.core import Clock, Scheduler
+from tickgate.core import Clock, Subgraph
 from tickgate.kit.blocking import Hung, Worker
 from tickgate.observability import tracing
 from tickgate.observability._meters import Meters, Values
@@ -53,9 +53,9 @@ class Export:
         if self._tracers:
             self._tasks.append(asyncio.create_task(self._repeat(self._export_spans, _SPANS_EVERY_S)))
 
-    def watch(self, scheduler: Scheduler) -> None:
+    def watch(self, graph: Subgraph, clock: Clock) -> None:
         if self._journeys:
-            self._journeys.follow(scheduler)
+            self._journeys.follow(graph, clock)
 
     async def finish(self) -> None:
         """Send the last values, unless the collector is known to be down."""
@@ -71,6 +71,8 @@ class Export:
     def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        if self._journeys:
+            self._journeys.sample_rate = 0.0  # Its hooks stay on the nodes that a reload keeps.
         self._collector.close()
         self._worker.close()
 

@@ -29,4 +29,4 @@ def connect_fleets(parts: Assembly, checkpoints: Checkpoints, disk: Disk, commit
             sinks = [sink for sink in parts.sinks if sink in reached]
             only_sinks = all(isinstance(node, Sink) and node.settings.every_s is None for node in reached)
             source.downstream = Downstream(sinks, only_sinks, disk, checkpoints.save_now, commit_every_s)
-            checkpoints.always_saved += sinks
+            checkpoints.always_saved += [sink.backlog for sink in sinks]

@@ -1,10 +1,11 @@
-"""One run of one plan: start everything, and stop it in the order that loses nothing."""
+"""A running gateway: start everything, take up a changed plan, and stop in the order that loses nothing."""
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tickgate.buses.machine import Machine
 from tickgate.buses.registry import Buses
@@ -12,21 +13,43 @@ from tickgate.config.plan import GraphPlan
 from tickgate.core import Scheduler, SchedulerConfig
 from tickgate.kit.drivers import RecordFeed
 from tickgate.observability.logging import get_logger
-from tickgate.service.assembly import Assembly
+from tickgate.service.assembly import Assembly, Ground
+from tickgate.service.changes import Changes
 from tickgate.service.checkpoints import Checkpoints
 from tickgate.service.clock_watch import ClockWatch
 from tickgate.service.state_folder import STORE_FILE
 from tickgate.service.stepper import Stepper
+from tickgate.service.tasks import Tasks
 from tickgate.sources.endings import ReplayFailed
 from tickgate.spool.committer import Committer, Snapshot
-from tickgate.spool.disk import STALL_S, Disk
+from tickgate.spool.disk import STALL_S, Disk, DiskFault
 from tickgate.spool.store import Store
 from tickgate.state.graph_state import GraphState
+from tickgate.uplinks.sink import Sink
 
 T = TypeVar("T")
 
 _FLUSH_SPOOLED_S = 2.0  # At a stop, how long an uplink gets for what is left; the spool keeps the rest.
 _FLUSH_UNSPOOLED_S = 10.0
+_ENDINGS = ("all sinks finished", "all sources ended")
+
+
+class CannotReload(Exception):
+    """The old graph goes on. The text gives the cause."""
+
+
+class Watcher:
+    """Hears of the start of a gateway, and of each reload."""
+
+    def adapt(self, plan: GraphPlan) -> GraphPlan:
+        """The plan to take up, in place of the one that a reload brings."""
+        return plan
+
+    def on_assembled(self, parts: Assembly) -> None:
+        """The new ones among them have not started."""
+
+    def on_started(self) -> None:
+        """They have started and have their state, and have taken no reading yet."""
 
 
 class Gateway:
@@ -34,50 +57,145 @@ class Gateway:
         self, plan: GraphPlan, machine: Machine, state_folder: Path | None, buses: Buses | None = None
     ) -> None:
         """With no `state_folder` it starts empty, and open windows are emitted at the end instead of saved."""
-        self.plan = plan
-        if plan.sources and all(source.replay for source in plan.sources):
+        self.machine = machine
+        if _only_replays(plan):
             state_folder = None  # A replay neither takes from a real run's state nor adds to it.
         self.disk = Disk(state_folder and state_folder / STORE_FILE, machine.worker("the disk"), machine.clock)
         self._committer = Committer(self.disk, plan.gateway.commit_every)
         self.clock_watch = ClockWatch(machine, self.disk, plan.gateway.trust_clock)
-        self.parts = Assembly(plan, machine, self.disk, self._committer, self.clock_watch.times, buses)
-        every_s = plan.gateway.checkpoint_every
-        state = GraphState([*self.parts.sources, *self.parts.nodes], self.parts.graph.edges, every_s)
-        self._checkpoints = Checkpoints(state, self.parts.sinks, self.disk, self._committer, every_s)
-        if any(isinstance(source.driver, RecordFeed) for source in plan.sources):
-            from tickgate.service.fleets import connect_fleets
-
-            connect_fleets(self.parts, self._checkpoints, self.disk, plan.gateway.commit_every)
+        self._ground = Ground(machine, self.disk, self._committer, self.clock_watch.times, buses or Buses(machine))
+        self._checkpoints = Checkpoints(self.disk, self._committer)
+        self._watchers: list[Watcher] = []
+        self._reshaping = asyncio.Lock()
+        self._is_stopping = False
+        self.parts = Assembly(plan, self._ground)
+        self._follow(_state_of(self.parts))
         self.scheduler = Scheduler(SchedulerConfig(shutdown_timeout_s=None), machine.clock)
         self.scheduler.register(self.parts.graph)
+        self.stepper: Stepper
+
+    @property
+    def plan(self) -> GraphPlan:
+        return self.parts.plan
+
+    def watch(self, watcher: Watcher) -> None:
+        """Call it before `run`."""
+        self._watchers.append(watcher)
+        watcher.on_assembled(self.parts)
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set, every source has ended, or no sink can deliver again. Raises if a task of ours fails."""
-        saved = await self._checkpoints.load()
-        await self.clock_watch.load()
-        self._resume_backlogs()
-        stepper = Stepper(self.scheduler)
-        stepper.start()
-        self._checkpoints.state.restore(saved)
-        reading = _start(source.run() for source in self.parts.sources)
-        carrying = _start(sink.courier.run() for sink in self.parts.sinks)
-        storing = _start([self._committer.run(), self._checkpoints.run(), self._watch_clock()])
-        endings = _start([stop.wait(), self._all_sinks_finished(), self._all_sources_ended()])
+        self._tasks = tasks = Tasks()
+        async with self._reshaping:
+            saved = await self._checkpoints.load()
+            await self.clock_watch.load()
+            for sink in self.parts.sinks:
+                sink.backlog.resume()
+            self.stepper = Stepper(self.scheduler)
+            self.stepper.start()
+            self._checkpoints.state.restore(saved)
+            self._start_sources()
+            self._start_sinks()
+            tasks.start(self._committer, self._committer.run())
+            tasks.start(self.clock_watch, self._watch_clock())
+            tasks.start(stop, stop.wait())
         try:
-            done, _ = await asyncio.wait(reading + carrying + storing + endings, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                task.result()
+            (await tasks.first_ended).result()
         finally:
-            await _cancel(endings + reading)
-            self.parts.buses.close()
-            self._checkpoints.prepare_to_stop()
-            stepper.stop()
-            await self._flush()
-            await _cancel(carrying + storing)
-            saving = asyncio.create_task(self._checkpoints.save_all())
-            await asyncio.wait([saving], timeout=STALL_S)
-            self._report_losses(saving.done() and saving.result())
-            await self.disk.close()
+            self._is_stopping = True
+            with suppress(TimeoutError):  # A reload may be waiting for a disk that does not answer.
+                await asyncio.wait_for(self._reshaping.acquire(), STALL_S)
+            await self._stop()
+
+    async def reload(self, plan: GraphPlan) -> Changes:
+        """Change only what differs. Raises CannotReload."""
+        async with self._reshaping:
+            if _only_replays(plan) != _only_replays(self.plan):
+                raise CannotReload("a graph of replays alone keeps no state, so this change takes a restart")
+            async with self.disk.turn:  # No commit may see half of each graph.
+                old, old_state = self.parts, self._checkpoints.state
+                await self._swap(plan, await self._read_states())
+            self._start_sources()
+            gone = [sink for sink in old.sinks if sink not in self.parts.sinks]
+            old_state.dismiss(self._checkpoints.state, await self._checkpoints.save_now())
+            await self._retire(gone)
+            self._start_sinks()
+            return self.parts.changes
+
+    async def _read_states(self) -> dict[str, str]:
+        with suppress(DiskFault):
+            return await self.disk.transact(lambda store: store.read_states())
+        return {}
+
+    async def _swap(self, plan: GraphPlan, stored: dict[str, str]) -> None:
+        if self._is_stopping:
+            raise CannotReload("the gateway is stopping")
+        for watcher in self._watchers:
+            plan = watcher.adapt(plan)
+        old, old_state = self.parts, self._checkpoints.state
+        try:
+            parts = Assembly(plan, self._ground, old)
+        except ValueError as error:
+            raise CannotReload(f"a node cannot be made: {error}") from None
+        leaving = [source for source in old.sources if source not in parts.sources]
+        await self._tasks.cancel([*leaving, self._checkpoints, *_ENDINGS])
+        parts.idle_buses.close()
+        self.parts, state = parts, _state_of(parts)
+        for watcher in self._watchers:
+            watcher.on_assembled(parts)
+        old_state.prepare_to_yield(state)
+        self.scheduler._replace(parts.graph)
+        state.succeed(old_state, stored)
+        self._checkpoints.hold_back(parts.sinks)  # While the disk's checkpoint is the old graph's.
+        self._follow(state)
+        self._committer.set_interval(plan.gateway.commit_every)
+        self.clock_watch.trusts_clock = plan.gateway.trust_clock
+
+    def _follow(self, state: GraphState) -> None:
+        options = self.plan.gateway
+        self._checkpoints.follow(state, self.parts.sinks, options.checkpoint_every)
+        if any(isinstance(source.driver, RecordFeed) for source in self.plan.sources):
+            from tickgate.service.fleets import connect_fleets
+
+            connect_fleets(self.parts, self._checkpoints, self.disk, options.commit_every)
+
+    def _start_sources(self) -> None:
+        for watcher in self._watchers:
+            watcher.on_started()
+        running = set(self._tasks.owners())
+        for source in self.parts.sources:
+            if source not in running:
+                self._tasks.start(source, source.run())
+        self._tasks.start(self._checkpoints, self._checkpoints.run())
+
+    def _start_sinks(self) -> None:
+        running = set(self._tasks.owners())
+        for sink in self.parts.sinks:
+            if sink not in running:
+                self._tasks.start(sink, sink.courier.run())
+        self._tasks.start(_ENDINGS[0], self._all_sinks_finished())
+        self._tasks.start(_ENDINGS[1], self._all_sources_ended())
+        self._report_orphans()
+
+    async def _retire(self, sinks: Sequence[Sink]) -> None:
+        """One that is replaced leaves its backlog to its heir; one that is removed leaves it in the spool."""
+        removed = [sink for sink in sinks if sink.name not in {heir.name for heir in self.parts.sinks}]
+        await self._flush(sinks)
+        await self._tasks.cancel(sinks)
+        saved = await self._checkpoints.save_now([sink.backlog for sink in removed if sink.settings.spools])
+        self._report_losses(removed, saved)
+
+    async def _stop(self) -> None:
+        await self._tasks.cancel([*_ENDINGS, *self.parts.sources])
+        self._ground.buses.close()
+        self._checkpoints.prepare_to_stop()
+        self.stepper.stop()
+        await self._flush(self.parts.sinks)
+        await self._tasks.cancel(self._tasks.owners())
+        saving = asyncio.create_task(self._checkpoints.save_all())
+        await asyncio.wait([saving], timeout=STALL_S)
+        self._report_losses(self.parts.sinks, saving.done() and saving.result())
+        await self.disk.close()
 
     async def _watch_clock(self) -> None:
         await self.clock_watch.run(self._wake_couriers)
@@ -100,9 +218,7 @@ class Gateway:
         await self._committer.commit(store_and_recount)
         return result
 
-    def _resume_backlogs(self) -> None:
-        for sink in self.parts.sinks:
-            sink.backlog.resume()
+    def _report_orphans(self) -> None:
         names = {sink.name for sink in self.parts.sinks}
         for (name, _), usage in self.disk.usage().items():
             if name not in names and usage.records:
@@ -120,32 +236,27 @@ class Gateway:
         before = math.inf
         while 0 < (left := sum(len(sink.backlog) for sink in self.parts.sinks)) < before:  # A replay outruns an uplink.
             before = left
-            await self._flush()
+            await self._flush(self.parts.sinks)
         if failures := [source.ending for source in self.parts.sources if source.ending]:
             raise ReplayFailed("\n".join(failures))
 
-    async def _flush(self) -> None:
+    async def _flush(self, sinks: Sequence[Sink]) -> None:
         lasting = self.disk.path is not None
         await asyncio.gather(
-            *(
-                sink.courier.flush(_FLUSH_SPOOLED_S if sink.settings.spools and lasting else _FLUSH_UNSPOOLED_S)
-                for sink in self.parts.sinks
-            )
+            *(s.courier.flush(_FLUSH_SPOOLED_S if s.settings.spools and lasting else _FLUSH_UNSPOOLED_S) for s in sinks)
         )
 
-    def _report_losses(self, saved: bool) -> None:
-        for sink in self.parts.sinks:
+    def _report_losses(self, sinks: Sequence[Sink], saved: bool) -> None:
+        for sink in sinks:
             kept = saved and sink.settings.spools and self.disk.path is not None
             if len(sink.backlog) and not kept and not sink.courier.finished.is_set():
                 message = f'sink "{sink.name}": {len(sink.backlog)} records were not delivered, and are not all stored'
                 get_logger().warning("sink.undelivered", message, sink=sink.name)
 
 
-def _start(coroutines: Iterable[Coroutine[Any, Any, Any]]) -> list[asyncio.Task[Any]]:
-    return [asyncio.create_task(coroutine) for coroutine in coroutines]
+def _only_replays(plan: GraphPlan) -> bool:
+    return bool(plan.sources) and all(source.replay for source in plan.sources)
 
 
-async def _cancel(tasks: list[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+def _state_of(parts: Assembly) -> GraphState:
+    return GraphState([*parts.sources, *parts.nodes], parts.graph.edges, parts.plan.gateway.checkpoint_every)

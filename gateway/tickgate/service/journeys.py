@@ -15,7 +15,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from tickgate.core import Clock, Edge, Message, Node, PutResult, Scheduler
+from tickgate.core import Clock, Edge, Message, Node, PutResult, Subgraph
 from tickgate.core.policies import Coalesce, Latest
 from tickgate.nodes._panes import PanedWindow
 from tickgate.nodes.flow import FlowNode
@@ -65,30 +65,35 @@ class Journeys:
     """One may follow several graphs in turn, so that a trace outlasts a reload."""
 
     def __init__(self, tracer: trace.Tracer, sample_rate: float) -> None:
-        self._tracer, self._sample_rate = tracer, sample_rate
+        self.sample_rate = sample_rate
+        self._tracer = tracer
         self._random = Random().random
         self._book = _Book()
         self._clock = Clock()
         self._spent_until = 0.0
         self._in_hand: list[_Hop] = []  # Those of the message that a node is handling.
         self._passed_on = False
+        self._followed: set[Node | Edge] = set()
 
-    def follow(self, scheduler: Scheduler) -> None:
-        """Call it before the scheduler starts."""
-        self._clock = scheduler.clock
-        targets: dict[str, dict[str, list[str]]] = {node.name: {} for node in scheduler.nodes}
-        for edge in scheduler.edges:
-            targets[edge.source.name].setdefault(edge.source_port.name, []).append(edge.target.name)
-            self._follow_policy(edge)
-        for node in scheduler.nodes:
-            hooks: dict[str, Any] = {"emit": partial(self._emit, node, node.emit, targets[node.name])}
-            if isinstance(node, Source):
-                node.on_reading = self._sample
+    def follow(self, graph: Subgraph, clock: Clock) -> None:
+        """Call it before the scheduler takes the graph up."""
+        self._clock = clock
+        known, self._followed = self._followed, {*graph.all_nodes(), *graph.edges}
+        for part in self._followed - known:
+            if isinstance(part, Edge):
+                self._follow_policy(part)
             else:
-                hooks["on_message"] = partial(self._handle, node, node.on_message)
-            if isinstance(node, Sink):
-                node.courier.on_acknowledged = partial(self._acknowledge, node.name)
-            vars(node).update(hooks)
+                self._follow_node(part)
+
+    def _follow_node(self, node: Node) -> None:
+        hooks: dict[str, Any] = {"emit": partial(self._emit, node, node.emit)}
+        if isinstance(node, Source):
+            node.on_reading = self._sample
+        else:
+            hooks["on_message"] = partial(self._handle, node, node.on_message)
+        if isinstance(node, Sink):
+            node.courier.on_acknowledged = partial(self._acknowledge, node.name)
+        vars(node).update(hooks)
 
     def _follow_policy(self, edge: Edge) -> None:
         policy = edge.policy
@@ -98,7 +103,7 @@ class Journeys:
             edge.policy = replace(policy, carry=partial(self._replace, edge, policy.carry))
 
     def _sample(self, record: Record) -> None:
-        if self._random() >= self._sample_rate:
+        if self._random() >= self.sample_rate:
             return
         now = self._clock.monotonic()
         if self._spent_until > now + 1:
@@ -133,21 +138,14 @@ class Journeys:
             for span in spans:
                 span.end(self._clock.time_ns())
 
-    def _emit(
-        self,
-        node: Node,
-        emit: Callable[[str, Message], PutResult],
-        targets: dict[str, list[str]],
-        port: str,
-        msg: Message,
-    ) -> PutResult:
+    def _emit(self, node: Node, emit: Callable[[str, Message], PutResult], port: str, msg: Message) -> PutResult:
         record = msg.payload
         if isinstance(record, Record) and (self._in_hand or ("node", node.name, record.source) in self._book.waiting):
             hops = [hop for hop in self._in_hand if _covers(record, hop.time_ns)]
             self._passed_on |= bool(hops)
             hops += self._release(node, record)
-            for target in targets.get(port, ()):
-                self._book.add(("edge", target, record.id), hops)
+            for edge in node._runner.routes[port][1]:
+                self._book.add(("edge", edge.target.name, record.id), hops)
         return emit(port, msg)
 
     def _release(self, node: Node, record: Record) -> list[_Hop]:

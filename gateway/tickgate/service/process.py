@@ -1,4 +1,4 @@
-"""The gateway as a process: signals, reloads, and an end."""
+"""The gateway as a process: signals, the control socket, reloads, and an end."""
 
 import asyncio
 import os
@@ -8,87 +8,134 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Any
 
 from tickgate.buses.machine import Machine
 from tickgate.config.graph import load_graph
 from tickgate.config.plan import GraphPlan
 from tickgate.config.problems import InvalidGraph
 from tickgate.observability.logging import get_logger
+from tickgate.service.assembly import Assembly
 from tickgate.service.control import ControlServer
 from tickgate.service.control_client import ControlError
-from tickgate.service.gateway import Gateway
+from tickgate.service.fault_log import FaultLog
+from tickgate.service.gateway import CannotReload, Gateway, Watcher
+from tickgate.service.systemd import Notifier
 from tickgate.service.telemetry import Telemetry
-from tickgate.spool.disk import DiskFault
-from tickgate.spool.refused import handle_refused
+from tickgate.service.vitals import watch_vitals
 
 Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]]]
 """Gives the plan to run, and the machine to run it on, for as long as it runs."""
 
 
-class Process:
+class Process(Watcher):
     def __init__(self, graph_file: Path, plan: GraphPlan, setting: Setting, state_folder: Path | None) -> None:
+        self.on_gateway: Callable[[Gateway], None] = lambda gateway: None  # Called before it runs.
+        self.is_over_budget = False
         self._graph_file, self._setting, self._state_folder = graph_file, setting, state_folder
-        self.on_gateway: Callable[[Gateway], None] = lambda gateway: None  # Called with each, before it runs.
-        self._next_plan: GraphPlan | None = plan
+        self._first_plan = plan
         self._gateway: Gateway
-        self._stop = asyncio.Event()
-        self._ending = False
+        self._notifier, self._telemetry, self._faults = Notifier(), Telemetry(), FaultLog()
+        self._started, self._stop = asyncio.Event(), asyncio.Event()
+        self._reloading = asyncio.Lock()
+        self._hangups: set[asyncio.Task[None]] = set()
         self._signalled = False
 
     async def run(self, duration_s: float | None) -> None:
         _allow_many_files()
         loop = asyncio.get_running_loop()
+        self._started_at = loop.time()
+        get_logger()._on_entry = self._faults.note
         loop.add_signal_handler(signal.SIGTERM, self._end_by_signal)
         loop.add_signal_handler(signal.SIGINT, self._end_by_signal)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
+        loop.add_signal_handler(signal.SIGHUP, self._on_hangup)
         if duration_s is not None:
-            loop.call_later(duration_s, self._end)
-        telemetry = Telemetry()
-        control = ControlServer(self._state_folder, {"rejected": self._rejected})
-        while self._next_plan is not None:
-            wanted, self._next_plan = self._next_plan, None
-            self._stop.clear()
-            with self._setting(wanted) as (plan, machine):
-                telemetry.apply(plan, may_export=not machine.is_isolated)
-                for warning in wanted.warnings:
-                    get_logger().warning("graph.warning", warning)
-                counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
-                get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
-                gateway = self._gateway = Gateway(plan, machine, self._state_folder)
-                self.on_gateway(gateway)
-                await control.start()
-                telemetry.watch(gateway.scheduler)
-                await gateway.run(self._stop)
+            loop.call_later(duration_s, self._stop.set)
+        control = ControlServer(self._state_folder, self._answer)
+        with self._setting(self._first_plan) as (plan, machine):
+            gateway = self._gateway = Gateway(plan, machine, self._state_folder)
+            self.on_gateway(gateway)
+            gateway.watch(self)
+            await control.start()
+            counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
+            get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
+            vitals = asyncio.create_task(self._watch_vitals())
+            await gateway.run(self._stop)
+            vitals.cancel()
         control.close()
-        await telemetry.finish()
+        await self._telemetry.finish()
         get_logger().info("gateway.stopped")
         _discard_unwritable_logs()
         if self._signalled:
             _ignore_signals(loop)
 
-    async def _rejected(self, action: str, sink: str | None, most: int) -> object:
-        try:
-            return await self._gateway.use_store(lambda store: handle_refused(store, action, sink, most))
-        except DiskFault:
-            raise ControlError(f"the disk: {self._gateway.disk.health.reason}") from None
+    def on_assembled(self, parts: Assembly) -> None:
+        machine = self._gateway.machine
+        self._telemetry.apply(parts.plan, may_export=not machine.is_isolated)
+        self._telemetry.watch(parts.graph, machine.clock)
+        for warning in parts.plan.warnings:
+            get_logger().warning("graph.warning", warning)
+
+    def on_started(self) -> None:
+        self._started.set()
+
+    def status(self) -> dict[str, Any]:
+        from tickgate.service.status import status_of
+
+        return status_of(self._gateway, self._faults, asyncio.get_running_loop().time() - self._started_at)
+
+    async def _watch_vitals(self) -> None:
+        await self._started.wait()
+        self._notifier.ready(f"Running {self._graph_file}")
+        if not self._gateway.machine.is_isolated:  # Virtual time must not depend on the machine.
+            await watch_vitals(self._gateway, self._notifier)
+            self.is_over_budget = True
+            self._stop.set()
+
+    async def _answer(self, command: str, **arguments: Any) -> object:
+        from tickgate.service import requests
+
+        await self._started.wait()
+        match command:
+            case "status":
+                return self.status()
+            case "identify":
+                return {"graph_file": str(self._graph_file.resolve()), "pid": os.getpid()}
+            case "reload":
+                return await self._reload()
+        handlers: dict[str, Any] = {"pause": requests.pause, "read": requests.read, "rejected": requests.rejected}
+        return await handlers[command](self._gateway, **arguments)
 
     def _end_by_signal(self) -> None:
-        self._end()
+        self._notifier.stopping()
+        self._stop.set()
         self._signalled = True
 
-    def _end(self) -> None:
-        self._ending, self._next_plan = True, None
-        self._stop.set()
+    def _on_hangup(self) -> None:
+        async def reload_quietly() -> None:
+            await self._started.wait()
+            with suppress(ControlError):
+                await self._reload()
 
-    def _reload(self) -> None:
-        if self._ending:
-            return
-        try:
-            self._next_plan = load_graph(self._graph_file)
-        except InvalidGraph as errors:
-            get_logger().error("gateway.reload_refused", "the old graph goes on", errors=str(errors).splitlines())
-        else:
-            self._stop.set()
+        if len(self._hangups) < 2:  # One that is under way, and one that has yet to read the file.
+            self._hangups.add(task := asyncio.create_task(reload_quietly()))
+            task.add_done_callback(self._hangups.discard)
+
+    async def _reload(self) -> dict[str, list[str]]:
+        async with self._reloading:
+            if self._stop.is_set():
+                raise ControlError("the gateway is stopping")
+            self._notifier.reloading()
+            try:
+                changes = (await self._gateway.reload(load_graph(self._graph_file))).summary()
+            except (InvalidGraph, CannotReload) as error:
+                errors = str(error).splitlines()
+                get_logger().error("gateway.reload_refused", f"the old graph goes on: {errors[0]}", errors=errors)
+                raise ControlError(f"{error}\nThe old graph goes on.") from None
+            finally:
+                self._notifier.ready(f"Running {self._graph_file}")
+            get_logger().info("gateway.reloaded", **changes)
+            return changes | {"warnings": self._gateway.plan.warnings}
 
 
 def _allow_many_files() -> None:

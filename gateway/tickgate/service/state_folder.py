@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tickgate.service.control_client import SOCKET_FILE
+from tickgate.service import installed
+from tickgate.service.control_client import is_listening
 
 STORE_FILE = "state.sqlite"
 SIMULATED_FOLDER = "simulated"
@@ -42,10 +43,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def folder_in_use(flag: Path | None) -> Path:
-    """Where a command should look for a gateway. A simulated run keeps to a folder within the real one's."""
-    folder = chosen_state_folder(flag) or default_state_folder()
-    for name in (SOCKET_FILE, STORE_FILE):
-        for candidate in (folder, folder / SIMULATED_FOLDER):
-            if os.path.exists(candidate / name):  # noqa: PTH110 (Path.exists raises where it may not look)
-                return candidate
-    return folder
+    """Where a command should look for a gateway: one that is running comes first, the user's own before the service.
+
+    A simulated run keeps to a folder within the real one's.
+    """
+    chosen = chosen_state_folder(flag)
+    folders = [chosen] if chosen else [default_state_folder(), installed.STATE_FOLDER]
+    candidates = [each for folder in folders for each in (folder, folder / SIMULATED_FOLDER)]
+    for is_there in (is_listening, lambda folder: os.access(folder / STORE_FILE, os.F_OK)):
+        if found := next(filter(is_there, candidates), None):
+            return found
+    return folders[-1] if os.access(folders[-1], os.F_OK) else folders[0]

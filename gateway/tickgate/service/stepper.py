@@ -22,6 +22,10 @@ class Stepper:
         self._set_timer(math.inf)
         self._scheduler.stop()
 
+    def prove_alive(self) -> None:
+        """Returns only if the scheduler can still take a step."""
+        self._step()
+
     def _step_soon(self) -> None:
         if not self._soon:
             self._soon = True

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.plan import GraphPlan
-from tickgate.core import Scheduler
+from tickgate.core import Clock, Subgraph
 from tickgate.observability.config import ObservabilityConfig, configure_observability
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ class Telemetry:
         else:
             configure_observability(ObservabilityConfig(options.log_level))
 
-    def watch(self, scheduler: Scheduler) -> None:
-        """Call it before the scheduler starts."""
+    def watch(self, graph: Subgraph, clock: Clock) -> None:
+        """Call it before the scheduler takes the graph up."""
         if self._export:
-            self._export.watch(scheduler)
+            self._export.watch(graph, clock)
 
     async def finish(self) -> None:
         if self._export:

@@ -4,7 +4,7 @@ A real run has none of this. No count is worked out from another, except inside 
 the messages are counted instead. A loss is entered only when the code that causes it says so.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,14 @@ from tickgate.core.edge import RESERVE, Lane
 from tickgate.core.policies import Latest, PutResult
 from tickgate.nodes.flow import FlowNode
 from tickgate.readings import Record, Summary
-from tickgate.service.gateway import Gateway
+from tickgate.service.assembly import Assembly
+from tickgate.service.gateway import Gateway, Watcher
 from tickgate.sim.books import INCOME, TAKEN, Account, Books, Page, weight
-from tickgate.sim.sink_audit import SpoolAudit, UplinkAudit
+from tickgate.sim.sink_audit import SpoolAudit
 from tickgate.sim.uplink_seam import FaultyUplink
 from tickgate.sim.wrapping import wrap
 from tickgate.sources.source import Source
+from tickgate.uplinks.sink import Sink
 
 # By name, so that only the nodes in use are imported. Each passes a record on whole, merges it, or says why not.
 _WEIGHED = ("Window", "CountWindow", "Throttle", "Merge", "Filter", "Router", "Breaker", "Control")
@@ -26,58 +28,62 @@ _DROP_REASONS = {"Throttle": "over the throttle's rate", "Router": "no route", "
 _EDGE_FULL = "dropped: an edge was full"
 
 
-class Audit:
+class Audit(Watcher):
     def __init__(self, gateway: Gateway, uplink_of: Callable[[str], FaultyUplink]) -> None:
-        parts = gateway.parts
-        sources = {source.name for source in parts.sources}
-        self._stations = {node: _Station(node, sources) for node in [*parts.sources, *parts.nodes, *parts.sinks]}
-        self._kinds: dict[str, Sequence[Node]] = {"source": parts.sources, "node": parts.nodes, "sink": parts.sinks}
-        for edge in parts.graph.edges:
-            if edge.target_port.name != "ctl":
-                self._stations[edge.target].watch_edge(edge)
-                self._stations[edge.source].readers.setdefault(edge.source_port.name, []).append(
-                    self._stations[edge.target].edges_account
-                )
-        for source in parts.sources:
-            self._stations[source].watch_source(source)
-        accounts = {sink: self._stations[sink].account for sink in parts.sinks}
-        self._uplinks = {sink.name: UplinkAudit(uplink_of(sink.name), account) for sink, account in accounts.items()}
-        SpoolAudit(gateway, accounts, self._uplinks)
-        wrap(gateway._checkpoints.state, "restore", self._restore)
+        self._uplink_of = uplink_of
+        self._sources: set[str] = set()
+        self._stations: dict[Node, _Station] = {}  # Those that a reload took away too.
+        self._unopened: list[_Station] = []
+        self._readers: dict[Edge, Account] = {}
+        self._spool = SpoolAudit(gateway)
 
-    def _restore(self, restore: Callable[..., None], *saved: Any) -> None:
-        """What the graph holds before its first reading is an earlier run's."""
-        restore(*saved)
-        for station in self._stations.values():
-            station.open()
+    def on_assembled(self, parts: Assembly) -> None:
+        self._sources.update(source.name for source in parts.sources)
+        for node in [node for node in parts.graph.all_nodes() if node not in self._stations]:
+            station = self._stations[node] = _Station(node, self._sources, self._readers)
+            self._unopened.append(station)
+            if isinstance(node, Source):
+                station.watch_source(node)
+            elif isinstance(node, Sink):
+                station.account = self._spool.watch(node, self._uplink_of(node.name), station.account)
+        for edge in parts.graph.edges:
+            if edge.target_port.name != "ctl" and edge not in self._readers:
+                self._stations[edge.target].watch_edge(edge)
+                self._readers[edge] = self._stations[edge.target].edges_account
+
+    def on_started(self) -> None:
+        """What a node holds before its first reading is an earlier run's, or an earlier node's."""
+        while self._unopened:
+            self._unopened.pop().open()
 
     def close(self, books: Books) -> None:
         """Once the gateway has stopped."""
-        for kind, pages in (("source", books.sources), ("node", books.nodes), ("sink", books.sinks)):
-            for node in self._kinds[kind]:
-                page, station = pages.setdefault(node.name, Page()), self._stations[node]
-                place = f'{kind} "{node.name}"'
-                station.enter_pending(station.edges_account, station.account)
-                if kind == "node" and station.type not in _WEIGHED:
-                    station.enter_rewriting()
-                    if not isinstance(node, FlowNode) and node.name not in books.unchecked:
-                        books.unchecked.append(node.name)
-                if kind == "sink":
-                    page.repeats += self._uplinks[node.name].repeats
-                books.close(page, station.edges_account, f"the edges to {place}")
+        for node, station in self._stations.items():
+            kind = "source" if isinstance(node, Source) else "sink" if isinstance(node, Sink) else "node"
+            pages = {"source": books.sources, "node": books.nodes, "sink": books.sinks}[kind]
+            is_first, page, place = node.name not in pages, pages.setdefault(node.name, Page()), f'{kind} "{node.name}"'
+            station.enter_pending(station.edges_account, station.account)
+            if kind == "node" and station.type not in _WEIGHED:
+                station.enter_rewriting()
+                if not isinstance(node, FlowNode) and node.name not in books.unchecked:
+                    books.unchecked.append(node.name)
+            books.close(page, station.edges_account, f"the edges to {place}")
+            if kind != "sink" or is_first:  # Sinks of one name have one backlog, and one account.
                 books.close(page, station.account, place)
-                if isinstance(node, FlowNode) and not station.messages_add_up(node):
-                    books.errors.append(f"{place}: its own count of messages does not add up")
+            if kind == "sink":
+                page.repeats = self._spool.uplinks[node.name].repeats
+            if isinstance(node, FlowNode) and not station.messages_add_up(node):
+                books.errors.append(f"{place}: its own count of messages does not add up")
 
 
 class _Station:
     """One source, node or sink: an account for the edges that lead to it, and one for its inside."""
 
-    def __init__(self, node: Node, sources: set[str]) -> None:
+    def __init__(self, node: Node, sources: set[str], readers: Mapping[Edge, Account]) -> None:
         self.node = node
         self.type = type(node).__name__ if type(node).__module__.startswith("tickgate.nodes.") else ""
         self.edges_account, self.account = Account(sources, INCOME), Account(sources, (*INCOME, TAKEN))
-        self.readers: dict[str, list[Account]] = {}  # By port, once for each edge.
+        self._readers = readers
         self._edges: list[Edge] = []
         self._emitted = self._refused_emits = 0
         self._is_retrying = False
@@ -154,8 +160,8 @@ class _Station:
             self._emitted += 1
             readings, node = weight(record), self.node
             self.account.add("sent", record.source, readings)
-            for reader in self.readers.get(port, ()):
-                reader.add("received", record.source, readings)
+            for edge in node._runner.routes[port][1]:
+                self._readers[edge].add("received", record.source, readings)
             if isinstance(node, Source) and (record.gateway, record.source) != (node.settings.gateway, node.name):
                 self.account.add("received", record.source, readings)  # Another gateway read it.
 
@@ -207,7 +213,8 @@ class _Station:
     def open(self) -> None:
         held = self.edges_account.blank(), self.account.blank()
         self.enter_pending(*held)
-        for account, holding in zip((self.edges_account, self.account), held, strict=True):
+        accounts = [self.edges_account] if isinstance(self.node, Sink) else [self.edges_account, self.account]
+        for account, holding in zip(accounts, held, strict=False):
             holding.absorb(account)
             for source, count in holding.missing().items():
                 account.add("inherited", source, max(0, -count))

@@ -55,7 +55,7 @@ class Device:
         self.world = SeededWorld(source, seed, clock)
         self.model: Any = None  # None while unplugged.
         self.on_unplug: Callable[[], None] = lambda: None
-        self.is_noisy = False
+        self.is_noisy = self.is_removed = False
         self.hung_until = -math.inf  # Monotonic.
         self._clock = clock
         self._noise = Random(f"{seed}/{source.name}/noise")  # Apart from the world's, whose values stay as they were.
@@ -70,6 +70,11 @@ class Device:
     def unplug(self) -> None:
         self.model = None
         self.on_unplug()
+
+    def remove(self) -> None:
+        """For good, and its faults with it."""
+        self.is_removed, self.is_noisy, self.hung_until = True, False, -math.inf
+        self.unplug()
 
     @property
     def is_hung(self) -> bool:

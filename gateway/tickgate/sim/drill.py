@@ -11,40 +11,50 @@ from tickgate.buses.machine import Machine
 from tickgate.config.plan import GraphPlan
 from tickgate.kit.uplinks import Accepted, Outcome, Uplink, UplinkContext
 from tickgate.readings.record import Record, restart_ids
-from tickgate.service.gateway import Gateway
+from tickgate.service.assembly import Assembly
+from tickgate.service.gateway import Gateway, Watcher
 from tickgate.sim.audit import Audit
 from tickgate.sim.books import Books
 from tickgate.sim.faults import Fault, parse_faults
-from tickgate.sim.setting import simulated
+from tickgate.sim.machine import SimulatedMachine
+from tickgate.sim.setting import simulated, with_printing_uplinks
 from tickgate.sim.stage import Stage
 from tickgate.sim.virtual_time import VirtualLoop
 
 
-class Drill:
-    """Build each gateway inside `setting`, and give it to `watch` before it runs. The schedule and the books go on
+class Drill(Watcher):
+    """Build the gateway inside `setting`, and give it to `watch` before it runs. The schedule and the books go on
     across reloads. It keeps the time of the running loop, real or virtual."""
 
     def __init__(self, faults: Sequence[Fault] = (), *, seed: int = 0, prints_records: bool = False) -> None:
         self.books = Books(faults=[str(fault) for fault in faults])
         self._faults, self._seed, self._prints_records = faults, seed, prints_records
-        self._started_at: float | None = None
+        self._machine: SimulatedMachine
         self._stage: Stage
         self._audit: Audit | None = None
 
     @contextmanager
     def setting(self, wanted: GraphPlan) -> Iterator[tuple[GraphPlan, Machine]]:
-        with simulated(wanted, seed=self._seed, fast=self._prints_records) as (plan, machine):
-            if self._started_at is None:
-                self._started_at = asyncio.get_running_loop().time()
-            with closing(Stage(self._faults, machine, self._started_at)) as self._stage:
-                yield plan, machine
+        with (
+            simulated(wanted, seed=self._seed, fast=self._prints_records) as (plan, self._machine),
+            closing(Stage(self._faults, self._machine)) as self._stage,
+        ):
+            yield plan, self._machine
         if self._audit is not None:
             self._audit.close(self.books)
-            self._audit = None
 
     def watch(self, gateway: Gateway) -> None:
         self._stage.attach(gateway)
+        gateway.watch(self)
         self._audit = Audit(gateway, self._stage.uplink)
+        gateway.watch(self._audit)
+
+    def adapt(self, plan: GraphPlan) -> GraphPlan:
+        self._machine.follow(plan)
+        return with_printing_uplinks(plan) if self._prints_records else plan
+
+    def on_assembled(self, parts: Assembly) -> None:
+        self._stage.follow(parts)
 
 
 @dataclass(frozen=True)

@@ -35,17 +35,27 @@ class SimulatedMachine(Machine):
         if isinstance(loop, VirtualLoop):
             self.clock, self.is_isolated = loop.clock, True
         self.is_clock_synced = True
-        self._stepped_ns = 0
+        self._seed = seed
         self.boot = os.urandom(8).hex() if self.is_isolated else super().boot_id()  # Virtual time starts afresh.
-        self.devices = {source.name: Device(source, seed, self.clock) for source in plan.sources if not source.replay}
+        self.devices: dict[str, Device] = {}
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
         self._adapters: dict[object, Adapter] = {}
         self._hosts: dict[object, SimulatedHost] = {}
         self._files = SimulatedFiles()
         self._i2c = SimulatedI2C()
         self._usb = SimulatedUsb(loop.clock.block if isinstance(loop, VirtualLoop) else time.sleep)
-        for device in self.devices.values():
-            self._attach(device)
+        self.follow(plan)
+
+    def follow(self, plan: GraphPlan) -> None:
+        """Have a device for each source. One whose table has changed is swapped for another."""
+        wanted = {source.name: source for source in plan.sources if not source.replay}
+        for name, device in list(self.devices.items()):
+            if name not in wanted or wanted[name].stamp != device.source.stamp:
+                self.devices.pop(name).remove()
+        for name, source in wanted.items():
+            if name not in self.devices:
+                self.devices[name] = Device(source, self._seed, self.clock)
+                self._attach(self.devices[name])
 
     def _attach(self, device: Device) -> None:
         name, driver, address = device.source.name, device.source.driver, device.source.address
@@ -54,7 +64,7 @@ class SimulatedMachine(Machine):
         if device.model is None:
             get_logger().warning("sim.no_model", f'source "{name}": its driver has no simulator', source=name)
         elif isinstance(address, ModbusAddress) and address.host:
-            self._hosts.setdefault(address.key, SimulatedHost(address.speaks_rtu)).attach(device)
+            self._hosts.setdefault(address.key, SimulatedHost()).attach(device, address.speaks_rtu)
         elif isinstance(address, SerialAddress):
             self._ports[os.path.realpath(address.port or self._adapter(address).path)].attach(device)
         elif isinstance(address, FileAddress):
@@ -74,6 +84,14 @@ class SimulatedMachine(Machine):
     def serial_adapters(self) -> list[Adapter]:
         return [adapter for adapter in self._adapters.values() if self._ports[adapter.path].is_plugged_in]
 
+    def other_serial_ports(self) -> list[str]:
+        adapters = {adapter.path for adapter in self._adapters.values()}
+        return [path for path, port in self._ports.items() if path not in adapters and port.is_plugged_in]
+
+    def i2c_buses(self) -> list[int | str]:
+        places = [device.source.address for device in self.devices.values()]
+        return list(dict.fromkeys(place.bus for place in places if isinstance(place, I2CAddress)))
+
     def file_system(self) -> SimulatedFiles:
         return self._files
 
@@ -81,9 +99,7 @@ class SimulatedMachine(Machine):
         return self.boot
 
     def step_clock(self, seconds: float) -> None:
-        step_ns = round(seconds * 1e6) * 1000
-        self.clock.origin_ns += step_ns
-        self._stepped_ns += step_ns
+        self.clock.origin_ns += round(seconds * 1e6) * 1000
 
     def clock_awaits_sync(self) -> bool:
         return not self.is_clock_synced
@@ -118,7 +134,6 @@ class SimulatedMachine(Machine):
         return self._usb
 
     def close(self) -> None:
-        self.clock.origin_ns -= self._stepped_ns  # A virtual clock outlives a reload.
         self._i2c.close()
         for host in self._hosts.values():
             host.close()

@@ -39,14 +39,15 @@ def answer_as_units(devices: list[Device], data: bytes, send: Callable[[bytes], 
 class SimulatedHost:
     """It serves one client at a time, as many real ones do."""
 
-    def __init__(self, speaks_rtu: bool) -> None:
-        self._speaks_rtu = speaks_rtu
+    def __init__(self) -> None:
+        self._speaks_rtu = False
         self._devices: list[Device] = []
         self._socket: socket.socket | None = None
         self._heard = b""
 
-    def attach(self, device: Device) -> None:
+    def attach(self, device: Device, speaks_rtu: bool) -> None:
         self._devices.append(device)
+        self._speaks_rtu = speaks_rtu
         device.on_unplug = self._after_unplug
 
     def connect(self) -> socket.socket:

@@ -3,14 +3,18 @@
 import asyncio
 import errno
 import os
+import termios
 import tty
 from contextlib import suppress
 
+from tickgate.buses.addresses import SerialAddress
+from tickgate.kit.drivers import SerialDevice
 from tickgate.kit.modbus_model import ModbusModel
 from tickgate.sim.device import Device
 from tickgate.sim.modbus_seam import answer_as_units, over_line
 
 _BOOT_S = 0.1
+_MISHEARD = bytes(byte * 73 % 256 | 0x80 for byte in range(256))
 
 
 class SimulatedPort:
@@ -18,11 +22,14 @@ class SimulatedPort:
         self._loop = asyncio.get_running_loop()
         self._devices: list[Device] = []
         self._pty: tuple[int, int] | None = None
+        self._is_misheard = False
         self._timers: dict[Device, asyncio.TimerHandle] = {}
 
     def attach(self, device: Device) -> None:
         self._devices.append(device)
         device.on_unplug = self._after_unplug
+        if self._pty is not None:
+            self._boot(device)
 
     @property
     def is_plugged_in(self) -> bool:
@@ -49,6 +56,8 @@ class SimulatedPort:
 
     def send(self, data: bytes) -> None:
         if self._pty is not None and (data := over_line(self._devices, data)):
+            if self._is_misheard:
+                data = data.translate(_MISHEARD)
             with suppress(BlockingIOError):  # A UART does not wait for its reader either.
                 os.write(self._pty[0], data)
 
@@ -73,11 +82,20 @@ class SimulatedPort:
 
     def _boot(self, device: Device) -> None:
         if device.model:
+            self._is_misheard = self._has_another_baud(device)
             self.send(device.model.boot())
             if device.model.period_s:
                 self._speak(device, self._loop.time(), device.model.period_s)
-        else:  # Another device keeps the port there until this one is back.
+        elif not device.is_removed:  # Another device keeps the port there until this one is back.
             self._timers[device] = self._loop.call_later(_BOOT_S, self._boot, device)
+
+    def _has_another_baud(self, device: Device) -> bool:
+        """As when `scan` tries them in turn."""
+        address, driver = device.source.address, device.source.driver
+        if self._pty is None or not isinstance(address, SerialAddress) or not isinstance(driver, SerialDevice):
+            return False
+        speed = termios.tcgetattr(self._pty[1])[5]
+        return bool(speed != getattr(termios, f"B{address.settings(driver.serial).baud}", speed))
 
     def _speak(self, device: Device, due: float, period_s: float) -> None:
         if device.model:

@@ -22,11 +22,15 @@ class PrintingUplink(Stdout):
         return text if self.sink is None else f'{text[:-1]},"sink":"{self.sink}"}}'
 
 
+def with_printing_uplinks(plan: GraphPlan) -> GraphPlan:
+    several = len(plan.sinks) > 1
+    return replace(plan, sinks=[replace(s, uplink=PrintingUplink(s.name if several else None)) for s in plan.sinks])
+
+
 @contextmanager
 def simulated(plan: GraphPlan, *, seed: int, fast: bool) -> Iterator[tuple[GraphPlan, SimulatedMachine]]:
     if fast:
         restart_ids(Random(seed).randbytes(6).hex())
-        several = len(plan.sinks) > 1
-        plan = replace(plan, sinks=[replace(s, uplink=PrintingUplink(s.name if several else None)) for s in plan.sinks])
+        plan = with_printing_uplinks(plan)
     with closing(SimulatedMachine(plan, seed)) as machine:
         yield plan, machine

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -24,11 +24,10 @@ class UplinkAudit:
     """A sink repeats only what it never heard acknowledged, so only that is remembered: a few batches at most. Any
     other repeat, or one whose time or values have changed, is counted twice, and shows."""
 
-    def __init__(self, uplink: FaultyUplink, account: Account) -> None:
+    def __init__(self, account: Account) -> None:
         self.repeats = 0
         self._unheard: Counter[Hashable] = Counter()  # Two paths through a graph bring one record twice.
         self._account = account
-        uplink.on_outcome = self._note
 
     def not_yet_there(self, records: Iterable[Record]) -> Iterator[Record]:
         """Those that the far end does not have. The others are forgotten."""
@@ -39,7 +38,7 @@ class UplinkAudit:
                 yield record
         self._unheard = +self._unheard
 
-    def _note(self, records: Sequence[Record], outcome: Outcome, is_heard: bool) -> None:
+    def note(self, records: Sequence[Record], outcome: Outcome, is_heard: bool) -> None:
         if isinstance(outcome, Rejected):
             if len(records) == 1:  # A larger batch is split, and sent again.
                 self._account.enter("dropped: refused by the server", self.not_yet_there(records))
@@ -58,10 +57,11 @@ class UplinkAudit:
 class SpoolAudit:
     """An earlier run's rows are counted when they are first deleted, or at the end, so that a start waits for none."""
 
-    def __init__(self, gateway: Gateway, accounts: Mapping[Sink, Account], uplinks: Mapping[str, UplinkAudit]) -> None:
-        self._disk, self._uplinks = gateway.disk, uplinks
-        self._sinks = list(accounts)
-        self._accounts = {sink.name: account for sink, account in accounts.items()}
+    def __init__(self, gateway: Gateway) -> None:
+        self.uplinks: dict[str, UplinkAudit] = {}
+        self._disk = gateway.disk
+        self._sinks: list[Sink] = []  # The first of each name, whose backlog the later ones share.
+        self._accounts: dict[str, Account] = {}
         self._store: Store | None = None
         self._inherited_up_to = math.inf
         self._counted_rows: set[int] = set()
@@ -71,6 +71,15 @@ class SpoolAudit:
         wrap(self._disk, "_attempt", self._attempt)
         wrap(self._disk, "close", self._close)
         wrap(gateway, "use_store", self._use_store)
+
+    def watch(self, sink: Sink, uplink: FaultyUplink, account: Account) -> Account:
+        """Gives the account of the sink's name, which is this one unless it had one before."""
+        if sink.name not in self._accounts:
+            self._sinks.append(sink)
+            self._accounts[sink.name], self._standing[sink.name] = account, account.blank()
+            self.uplinks[sink.name] = UplinkAudit(account)
+        uplink.on_outcome = self.uplinks[sink.name].note
+        return self._accounts[sink.name]
 
     def _blanks(self) -> dict[str, Account]:
         return {name: account.blank() for name, account in self._accounts.items()}
@@ -128,7 +137,7 @@ class SpoolAudit:
                 account.absorb(self._standing[sink.name])
                 for lane in sink.backlog.lanes:
                     in_memory = [*lane.live.records, *lane.loaded.records, *lane.fresh]
-                    account.enter("pending", self._uplinks[sink.name].not_yet_there(in_memory))
+                    account.enter("pending", self.uplinks[sink.name].not_yet_there(in_memory))
         await close()
 
     def _enter_stored(self, store: Store) -> None:

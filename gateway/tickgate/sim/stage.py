@@ -3,9 +3,11 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from tickgate.observability.logging import get_logger
+from tickgate.service.assembly import Assembly
 from tickgate.service.gateway import Gateway
 from tickgate.sim.faults import Fault
 from tickgate.sim.machine import SimulatedMachine
@@ -18,25 +20,33 @@ _MOST_PAGES = 2**30
 
 
 class Stage:
-    def __init__(self, faults: Sequence[Fault], machine: SimulatedMachine, started_at: float) -> None:
-        """After a reload, `started_at` is in the past, and the schedule goes on from where it was."""
-        self._machine, self._started_at = machine, started_at
+    def __init__(self, faults: Sequence[Fault], machine: SimulatedMachine) -> None:
+        self._machine = machine
         self._loop = asyncio.get_running_loop()
+        self._started_at = self._loop.time()
         self._faults = faults
         self._uplinks: dict[str, FaultyUplink] = {}
         self._active: dict[int, Fault] = {}  # By their place in the schedule, since two may be alike.
         self._timers: dict[int, asyncio.TimerHandle] = {}
         self._disk_faults: frozenset[str] = frozenset()  # Replaced whole, since the disk's thread reads it.
         for number, fault in enumerate(faults):
-            self._resume(number, fault)
+            if fault.at_s:
+                self._at(fault.at_s, number, partial(self._begin, number, fault, fault.at_s))
+            else:
+                self._begin(number, fault, 0.0)
 
     def attach(self, gateway: Gateway) -> None:
-        for sink in gateway.parts.sinks:
-            sink.courier.uplink = self._uplinks[sink.name] = FaultyUplink(sink.courier.uplink)
-            self._apply(sink.name)
         if any(fault.action in ("fill", "write-protect") for fault in self._faults):
             transact = gateway.disk.transact
             gateway.disk.transact = lambda work: transact(lambda store: self._on_disk(store, work))  # type: ignore[method-assign]
+
+    def follow(self, parts: Assembly) -> None:
+        """A part that a reload brings suffers what is on its name."""
+        for sink in parts.sinks:
+            if not isinstance(sink.courier.uplink, FaultyUplink):
+                sink.courier.uplink = self._uplinks[sink.name] = FaultyUplink(sink.courier.uplink)
+        for name in {fault.target for fault in self._active.values()} - parts.changes.kept:
+            self._apply(name)
 
     def uplink(self, sink: str) -> FaultyUplink:
         return self._uplinks[sink]
@@ -44,19 +54,6 @@ class Stage:
     def close(self) -> None:
         for timer in self._timers.values():
             timer.cancel()
-
-    def _resume(self, number: int, fault: Fault) -> None:
-        elapsed_s, at_s = self._loop.time() - self._started_at, fault.at_s
-        if fault.every_s < math.inf and elapsed_s > at_s:
-            repeats = (elapsed_s - at_s) // fault.every_s
-            at_s += repeats * fault.every_s
-            self._machine.step_clock(repeats * fault.by_s if fault.for_s == math.inf else 0.0)
-        if elapsed_s >= at_s + fault.for_s:
-            at_s += fault.every_s
-        if elapsed_s >= at_s:
-            self._begin(number, fault, at_s)
-        else:
-            self._at(at_s, number, lambda: self._begin(number, fault, at_s))
 
     def _at(self, time_s: float, number: int, act: Callable[[], None]) -> None:
         if time_s < math.inf:

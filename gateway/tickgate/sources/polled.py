@@ -40,6 +40,9 @@ class PolledSource(Source):
             self.counts.skipped_polls += self._due.is_set()
             self._due.set()
 
+    def ask_for_reading(self) -> None:
+        self._due.set()
+
     async def _read_until_failure(self) -> NoReturn:
         try:
             await self._within(self.settings.timeout_s + _OPEN_TIMEOUT_S, self._link.open())

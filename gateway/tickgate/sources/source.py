@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 from tickgate.core import Clock, Message, MessageType, Node, OutboxFull
-from tickgate.kit import BadFrame, DeviceError, Field, Values
+from tickgate.kit import BadFrame, DeviceError, Field, Value, Values
 from tickgate.nodes.commands import CONTROL_IN, Command, Every, Flush, Pause, parse_command
 from tickgate.nodes.ports import RECORDS_OUT
 from tickgate.observability.health import Health, LogBudget
@@ -59,6 +59,9 @@ class Source(Node, ABC):
         self.counts = SourceCounts()
         self.health = Health("source", settings.name, clock)
         self.screen = FieldScreen(settings.fields, self._note_omitted)
+        self.latest: dict[str, Value] = {}  # The newest value of each field.
+        self.started_at = clock.monotonic()
+        self.read_at: float | None = None  # Monotonic.
         self.on_reading: Callable[[Record], None] | None = None
         self.ended = asyncio.Event()  # Only a replay ends.
         self.ending: str | None = None  # Why, if it could not be played through.
@@ -80,6 +83,16 @@ class Source(Node, ABC):
         elif command.seconds != self.settings.every_s:
             self.settings = replace(self.settings, every_s=command.seconds)
             self.set_tick_period(command.seconds)
+
+    def retune(self, settings: SourceSettings) -> None:
+        """Take another interval, tags or gateway's name, with the device left open."""
+        if settings.every_s != self.settings.every_s:
+            self.set_tick_period(settings.every_s or math.inf)
+            self.request_tick()
+        self.settings = settings
+
+    def ask_for_reading(self) -> None:
+        """Out of turn, if the device is one that can be asked."""
 
     async def run(self) -> NoReturn:
         """Read the device until cancelled."""
@@ -109,6 +122,8 @@ class Source(Node, ABC):
         if not cleaned:
             return None
         self.counts.readings += 1
+        self.latest.update(cleaned)
+        self.read_at = self._clock.monotonic()
         time_ns = now_ns - now_ns % MICROSECOND_NS
         settings = self.settings
         boot = None if settings.times is None or settings.times.is_synced else settings.times.boot_now()

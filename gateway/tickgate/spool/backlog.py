@@ -23,6 +23,7 @@ from tickgate.spool.shelf import ROW_RECORDS, Losses, Shelf, SpoolRules
 from tickgate.spool.store import EVENTS, READINGS, REFUSED, Store, Usage
 
 EARLY_COMMIT_RECORDS = 4000
+MAX_FRESH_RECORDS = 2 * EARLY_COMMIT_RECORDS
 
 _LOAD_RETRY_S = 5.0
 _CAP_PER_TRIED_VALUE = 100  # Tried records cannot be merged, so a batch has to be a small part of a small spool.
@@ -78,6 +79,10 @@ class Backlog:
 
     def fresh_count(self) -> int:
         return len(self.lanes[EVENTS].fresh) + len(self.lanes[READINGS].fresh)
+
+    def stored_count(self) -> int:
+        """How many of its records a power cut would leave."""
+        return sum(self._disk.usage().get(lane.key, Usage()).records for lane in self.lanes)
 
     def stored_bytes(self) -> int:
         return sum(self._disk.usage().get((self.sink, lane), Usage()).bytes for lane in (EVENTS, READINGS, REFUSED))

@@ -21,16 +21,23 @@ class Snapshot(NamedTuple):
 class Committer:
     def __init__(self, disk: Disk, commit_every_s: float) -> None:
         self._disk = disk
-        self._wait_s = commit_every_s - min(1.0, commit_every_s / 4)  # The commit has to be over by then.
         self._written_behind: list[Backlog] = []
-        self._listeners: list[Callable[[], None]] = []
+        self._listeners: dict[Backlog, Callable[[], None]] = {}
         self._attention = asyncio.Event()
         self._timing = False
+        self.set_interval(commit_every_s)
+
+    def set_interval(self, commit_every_s: float) -> None:
+        self._wait_s = commit_every_s - min(1.0, commit_every_s / 4)  # The commit has to be over by then.
+        self._attention.set()
 
     def watch(self, backlog: Backlog, on_commit: Callable[[], None], write_behind: bool) -> None:
-        self._listeners.append(on_commit)
+        """In the place of whoever watched it before."""
+        self._listeners[backlog] = on_commit
+        self._written_behind = [each for each in self._written_behind if each is not backlog]
         if write_behind:
             self._written_behind.append(backlog)
+            self._attention.set()
 
     def notice(self, fresh_count: int) -> None:
         """A backlog that is written behind has taken a record."""
@@ -74,7 +81,7 @@ class Committer:
                 (backlog.confirm if stored else backlog.unpack)(parcel)
             if conclude is not None:
                 conclude(stored)
-        for listener in self._listeners:
+        for listener in self._listeners.values():
             listener()
         return stored
 

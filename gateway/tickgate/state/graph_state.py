@@ -56,6 +56,38 @@ class GraphState:
         self._periodic_at = -math.inf
         self._in_progress: tuple[Changes, list[Stateful]] = {}, []
 
+    def succeed(self, old: "GraphState", stored: Mapping[str, str]) -> None:
+        """Take over from the graph before a reload, whose leaving nodes have stopped. `stored` is the disk's state.
+
+        A node that stays is left alone, and a new one gets the state of its name. Until the next checkpoint, the disk
+        holds the old graph's last one whole.
+        """
+        self._written, self._periodic_at = old._written, old._periodic_at
+        self._unwritten_parts = dict(old._unwritten_parts)
+        handed: Changes = {}
+        for key, node in old._nodes.items():
+            if self._nodes.get(key) is not node:
+                if isinstance(node, SavedInParts):
+                    self._unwritten_parts |= _states_of(key, node)
+                else:
+                    handed |= _states_of(key, node) if node.will_be_restored else {key: None}
+        entering = {key for key, node in self._nodes.items() if old._nodes.get(key) is not node}
+        self._written |= {key: stored[key] for key in entering if key in stored}
+        known = {**stored, **self._unwritten_parts, **handed}
+        self._restore_all({k: text for k, text in known.items() if text and k.partition(_PART)[0] in entering})
+
+    def prepare_to_yield(self, heir: "GraphState") -> None:
+        """A node that is replaced by one of its kind and name keeps what it holds, for that one."""
+        for key, node in self._nodes.items():
+            node.will_be_restored = heir._nodes.get(key, node) is not node
+
+    def dismiss(self, heir: "GraphState", stored: bool) -> None:
+        """Give the nodes that left their last checkpoint's outcome."""
+        for key, node in self._nodes.items():
+            if node.will_be_restored and heir._nodes.get(key) is not node:
+                with node.reporting_errors():
+                    node.on_checkpoint(stored)
+
     @property
     def has_checkpoints(self) -> bool:
         return bool(self._checkpointed)
@@ -77,6 +109,9 @@ class GraphState:
     def restore(self, saved: Mapping[str, str]) -> None:
         """Call it once the scheduler has started."""
         self._written = {key: saved[key] for key in saved if key in self._checkpointed or key in self.edges}
+        self._restore_all(saved)
+
+    def _restore_all(self, saved: Mapping[str, str]) -> None:
         by_owner: dict[str, dict[str, str]] = {}
         for key, text in saved.items():
             owner, _, part = key.partition(_PART)
@@ -107,7 +142,8 @@ class GraphState:
         if periodic_at is not None:
             self._periodic_at = periodic_at
         nodes = {k: n for k, n in self._nodes.items() if k in self._checkpointed or (final and n.will_be_restored)}
-        whole: Changes = {key: _contents_of(key, edge) for key, edge in self.edges.items()}
+        whole: Changes = dict.fromkeys(self._written)  # What a reload took out of the checkpoints is deleted.
+        whole |= {key: _contents_of(key, edge) for key, edge in self.edges.items()}
         for key, node in nodes.items():
             young = self._saving[key] is Saving.WHEN_OLD and node.held_since() > self._periodic_at
             young &= not (self._always_replayable and node in self._fed_durably)

@@ -49,13 +49,14 @@ class Courier:
         self.on_change: Callable[[], None] = lambda: None  # The health changed, or there is room in the backlog.
         self.on_acknowledged: Callable[[Sequence[Record]], None] = lambda records: None
         self.on_refused: Callable[[Record, str], None] = lambda record, reason: None
+        self._fields = dict(settings.fields)
         self._context = UplinkContext(
             gateway,
             name,
             worker,
             self._link_lost,
             self.finished.set,
-            settings.fields,
+            self._fields,
             settings.sources,
             settings.commit_every_s,
         )
@@ -71,6 +72,11 @@ class Courier:
         self._wake_at_count = 1
         self._hurrying = False
         self._done = asyncio.Event()  # The backlog is empty, or the uplink is down.
+
+    def expect(self, fields: Mapping[Origin, Mapping[str, Field]]) -> None:
+        """What reaches the sink after a reload."""
+        self._fields.clear()
+        self._fields.update(fields)
 
     def notice(self, count: int) -> None:
         """There are now `count` new records."""

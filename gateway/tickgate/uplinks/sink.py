@@ -8,12 +8,11 @@ from tickgate.core import Clock, Message, Node
 from tickgate.nodes.ports import RECORDS_IN, records_in
 from tickgate.observability.logging import get_logger
 from tickgate.readings import Record
-from tickgate.spool.backlog import EARLY_COMMIT_RECORDS
+from tickgate.spool.backlog import MAX_FRESH_RECORDS
 from tickgate.spool.committer import Committer
 from tickgate.uplinks.courier import Courier
 
 AFTER_STATE = "after_state"  # The input for what comes from, or through, a durable node.
-MAX_FRESH_RECORDS = 2 * EARLY_COMMIT_RECORDS
 
 _BRIEF_S = 1.0  # Full for longer than this, the sink counts as not accepting.
 
@@ -31,6 +30,8 @@ class Sink(Node):
         self.settings = settings
         self.courier = courier
         self.backlog = courier.backlog
+        self.newest: Record | None = None
+        self.started_at = clock.monotonic()
         self.request_checkpoint: Callable[[], None] = lambda: None
         self._committer, self._clock = committer, clock
         self._admitted = 0 if settings.every_s else math.inf  # How many more it takes before its next tick.
@@ -46,11 +47,14 @@ class Sink(Node):
         self.request_tick(self._next_turn)
         self._reconsider()
 
+    def _on_rewired(self) -> None:
+        self._reconsider()
+
     def is_down(self) -> bool:
         return self.courier.health.state == "down"
 
     def _handle_message(self, port: str, msg: Message) -> None:
-        backlog = self.backlog
+        backlog, self.newest = self.backlog, msg.payload
         backlog.add(msg.payload, msg.urgent, self._clock.monotonic())
         fresh_count = backlog.fresh_count()
         if port == AFTER_STATE:

@@ -14,6 +14,7 @@ from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import LinkError
 from tickgate.uplinks.mqtt.messages import TooLarge, fits
 from tickgate.uplinks.mqtt.options import PublisherOptions
+from tickgate.uplinks.mqtt.probe import probe_broker
 from tickgate.uplinks.mqtt.subscription import Delivery, Subscription
 from tickgate.uplinks.mqtt.topics import Template
 
@@ -89,6 +90,9 @@ class HomeAssistant(PublisherOptions, Uplink):
 
     def notice_sources(self) -> None:
         self._stirred.set()
+
+    async def probe(self, context: UplinkContext) -> Outcome:
+        return await probe_broker(self, context)
 
     async def send(self, records: Sequence[Record]) -> Outcome:
         if self._board is None or self._connection is None:

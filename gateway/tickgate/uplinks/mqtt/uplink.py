@@ -11,6 +11,7 @@ from tickgate.uplinks.mqtt import reasons
 from tickgate.uplinks.mqtt.dial import LinkError
 from tickgate.uplinks.mqtt.messages import MAX_PACKET_BYTES, Message, TooLarge, pack_arrays, pack_fields, pack_singly
 from tickgate.uplinks.mqtt.options import PublisherOptions
+from tickgate.uplinks.mqtt.probe import probe_broker
 from tickgate.uplinks.mqtt.topics import RECORD_NAMES, Template
 
 if TYPE_CHECKING:
@@ -78,6 +79,9 @@ class Mqtt(PublisherOptions, Uplink):
             return TryAgain(self.about_broker(str(error)))
         self._connection = connection
         return _ACCEPTED
+
+    async def probe(self, context: UplinkContext) -> Outcome:
+        return await probe_broker(self, context)
 
     async def send(self, records: Sequence[Record]) -> Outcome:
         connection = self._connection

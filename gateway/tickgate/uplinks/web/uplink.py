@@ -50,6 +50,11 @@ class WebUplink(WebOptions, Uplink):
             return self._unreached(error)
         return Accepted()
 
+    async def probe(self, context: UplinkContext) -> Outcome:
+        """Only a request tries the login, so it posts an empty batch."""
+        outcome = await self.connect(context)
+        return outcome if isinstance(outcome, TryAgain) else await self.send([])
+
     async def send(self, records: Sequence[Record]) -> Outcome:
         try:
             body = self.payload(records, self._context.fields)

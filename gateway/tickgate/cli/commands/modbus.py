@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from tickgate.cli.arguments import JSON
+
 _LAST_UNIT = 255
 
 
@@ -68,7 +70,7 @@ def _line_options(timeout: str) -> Callable[[Callable[..., None]], Callable[...,
             callback=_timeout,
             help=f"For a reply: {timeout}.",
         ),
-        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+        JSON,
     ]
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

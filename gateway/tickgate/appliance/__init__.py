@@ -1,0 +1,1 @@
+"""Setting a machine up: the installer, finding its devices, and checking it over."""

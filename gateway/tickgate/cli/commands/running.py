@@ -1,0 +1,108 @@
+"""Running a graph, and checking one."""
+
+import signal
+from io import BufferedIOBase
+from pathlib import Path
+
+import click
+
+from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR
+
+
+@click.command()
+@DURATION
+@SEED
+@click.option("--fast", is_flag=True, help="Run on a virtual clock.")
+def demo(duration: float | None, seed: int, fast: bool) -> None:
+    """Run a simulated greenhouse; needs no file, broker or hardware.
+
+    \b
+    tickgate demo
+    tickgate demo --fast --duration 1h
+    """
+    from tickgate.cli.running import DEMO_GRAPH, run_simulated
+
+    run_simulated(DEMO_GRAPH, duration, seed, fast, state_dir=None)
+
+
+@click.command()
+@GRAPH
+@click.option("--simulate", is_flag=True, help="Use simulated devices. The uplinks stay real.")
+@click.option("--fast", is_flag=True, help="With --simulate: run on a virtual clock, and print what the uplinks take.")
+@SEED
+@DURATION
+@STATE_DIR
+@click.option(
+    "--fault", multiple=True, help='With --simulate: a fault, such as "unplug air at 10s for 30s". Repeatable.'
+)
+@click.option("--faults", type=click.File("rb"), metavar="FILE", help="With --simulate: faults, one a line.")
+@click.option(
+    "--random-faults", type=click.IntRange(0, 1000), metavar="N", help="With --simulate: N faults, drawn from --seed."
+)
+@click.option(
+    "--books", type=click.Path(dir_okay=False, path_type=Path), help="With --simulate: write the books here, as JSON."
+)
+def run(
+    graph: Path,
+    simulate: bool,
+    fast: bool,
+    seed: int,
+    duration: float | None,
+    state_dir: Path | None,
+    fault: tuple[str, ...],
+    faults: BufferedIOBase | None,
+    random_faults: int | None,
+    books: Path | None,
+) -> None:
+    """Run a graph until SIGTERM or Ctrl-C. SIGHUP reloads it.
+
+    \b
+    tickgate run shed.toml
+    tickgate run shed.toml --simulate --fast --duration 1h
+    tickgate run shed.toml --simulate --fast --duration 1h --fault "cut cloud at 5m for 30m"
+
+    \b
+    A fault is ACTION TARGET [by TIME] [at TIME] [for TIME] [every TIME]:
+      unplug, noise, hang                   a source
+      cut, hang, slow, lose-acks, reject    a sink
+      step, unsync                          clock
+      fill, write-protect                   disk
+    """
+    for flag, value in {"fault": fault, "faults": faults, "random-faults": random_faults, "books": books}.items():
+        if value and not simulate:
+            raise click.UsageError(f"--{flag} needs --simulate: a drill is run on simulated devices")
+    if random_faults and not duration:
+        raise click.UsageError("--random-faults needs --duration, to spread them over")
+    if fast and not simulate:
+        raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Until the run has handlers of its own.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    from tickgate.cli.running import DrillFlags, run_real, run_simulated
+    from tickgate.service.state_folder import chosen_state_folder
+
+    if simulate:
+        flags = DrillFlags(fault, faults, random_faults or 0, books)
+        run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir), flags)
+    else:
+        run_real(graph, duration, state_dir)
+
+
+@click.command()
+@GRAPH
+def check(graph: Path) -> None:
+    """Report every error in a graph file. Opens no device or connection.
+
+    \b
+    tickgate check
+    tickgate check shed.toml
+    """
+    from tickgate.cli.arguments import load_or_exit
+    from tickgate.kit.quantities import format_size
+
+    plan = load_or_exit(graph)
+    for warning in plan.warnings:
+        click.echo(warning, err=True)
+    parts = {"source": len(plan.sources), "node": len(plan.nodes), "sink": len(plan.sinks)}
+    counts = ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in parts.items())
+    click.echo(f"{graph}: ok ({counts})")
+    click.echo(f"It takes at most {format_size(plan.worst_case_bytes)} of memory.", err=True)

@@ -1,0 +1,76 @@
+"""What the shell offers at a Tab. A graph file that cannot be read offers nothing."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tickgate.cli.arguments import found_graph
+
+if TYPE_CHECKING:
+    from tickgate.config.edits import Draft
+
+
+def completion_script(shell: str) -> str:
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer is not None
+    return completer(click.get_current_context().find_root().command, {}, "tickgate", "_TICKGATE_COMPLETE").source()
+
+
+def driver_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tickgate.config.catalogue import installed_drivers
+
+    return _starting(typed, installed_drivers())
+
+
+def type_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tickgate.config.catalogue import NODE_TYPES, SINK_TYPES
+
+    return _starting(typed, NODE_TYPES if context.command.name == "node" else SINK_TYPES)
+
+
+def part_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    return _starting(typed, _draft(context).parts())
+
+
+def source_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    return _starting(typed, [name for name, section in _draft(context).parts().items() if section.lower() == "source"])
+
+
+def new_keys(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tickgate.config.keys import declared_keys
+
+    table = dict.fromkeys(("driver", "type"), context.params.get("kind"))
+    return _starting(typed, [f"{key}=" for key in declared_keys(str(context.command.name), table, Path())])
+
+
+def settings(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tickgate.config.edits import BadEdit
+    from tickgate.config.keys import SETTINGS, declared_keys
+
+    draft, (name, dot, _) = _draft(context), typed.rpartition(".")
+    with suppress(BadEdit):
+        if dot:
+            path, _ = draft.locate(name)
+            keys = declared_keys(path[0].lower(), draft.table(path), draft.path.parent)
+            return _starting(typed, [f"{name}.{key}=" for key in keys])
+    return _starting(typed, [f"{each}." for each in (*draft.parts(), *SETTINGS)])
+
+
+def _draft(context: click.Context) -> "Draft":
+    from tickgate.config.edits import Draft
+    from tickgate.config.graph import read_graph
+    from tickgate.config.problems import InvalidGraph
+
+    with suppress(InvalidGraph):
+        if graph := found_graph(context.params.get("graph")):
+            return Draft(read_graph(graph), graph)
+    return Draft("", Path())
+
+
+def _starting(typed: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.startswith(typed)]

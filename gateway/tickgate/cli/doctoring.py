@@ -1,0 +1,77 @@
+"""`doctor`."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from tickgate.appliance.checks import Finding, check_clock, check_devices, check_disk
+from tickgate.appliance.doctor import as_service_user, judge_running, try_parts
+from tickgate.appliance.host import Host
+from tickgate.buses.advice import user_name
+from tickgate.cli.arguments import EXIT_INVALID_GRAPH
+from tickgate.cli.machines import on_machine
+from tickgate.cli.operating import HOW_TO_START, ask_or_exit, gateway_of
+from tickgate.cli.terminal import printable, show_progress
+from tickgate.config.graph import load_graph
+from tickgate.config.problems import InvalidGraph
+from tickgate.service import installed
+from tickgate.service.state_folder import chosen_state_folder, default_state_folder
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_GRAPH = "graph file"
+
+
+def examine(graph: Path, simulate: bool, state_dir: Path | None, as_json: bool) -> None:
+    host = Host()
+    is_the_services = graph.resolve() == installed.GRAPH_FILE.resolve() and installed.USER in host.groups()
+    if is_the_services and user_name() not in ("root", installed.USER):
+        raise click.ClickException(f'it has to check as user "{installed.USER}". Run: sudo tickgate doctor')
+    host.look_for_holders()
+    findings = []
+    with as_service_user() if is_the_services and not os.geteuid() else nullcontext():
+        for finding in _findings(host, graph, simulate, state_dir, is_the_services):
+            findings.append(finding)
+            if not as_json:
+                label = click.style(f"{finding.level:<8}", _COLOURS[finding.level])
+                click.echo(f"{label} {printable(finding.subject)}: {printable(finding.message)}")
+                if finding.fix:
+                    click.echo(f"         Fix: {printable(finding.fix)}")
+    if as_json:
+        click.echo(json.dumps([asdict(finding) for finding in findings], indent=2))
+    if problems := [finding.subject for finding in findings if finding.level == "problem"]:
+        sys.exit(EXIT_INVALID_GRAPH if _GRAPH in problems else 1)
+
+
+def _findings(
+    host: Host, graph: Path, simulate: bool, state_dir: Path | None, installed_one: bool
+) -> Iterator[Finding]:
+    try:
+        plan = load_graph(graph)
+    except InvalidGraph as errors:
+        for error in str(errors).splitlines():
+            yield Finding("problem", _GRAPH, error, "mend it with `tickgate set` or an editor")
+        return
+    yield Finding("ok", _GRAPH, f'{graph} is valid; checking as user "{user_name()}"')
+    for warning in plan.warnings:
+        yield Finding("warning", _GRAPH, warning.replace("warning: ", "", 1))
+    running = gateway_of(graph, state_dir)
+    if installed_one and not running:
+        yield Finding("problem", "service", "it is not running", HOW_TO_START)
+    if not simulate:
+        yield from check_devices(host, plan, running[1] if running else None)
+    yield check_clock(host, plan)
+    usual = installed.STATE_FOLDER if installed_one else chosen_state_folder(state_dir) or default_state_folder()
+    yield check_disk(plan, running[0] if running else usual)
+    if running:
+        yield from judge_running(plan, ask_or_exit(running[0], "status"))
+        return
+    show_progress("trying each source and sink")
+    tried = on_machine(lambda machine: try_parts(plan, machine), plan if simulate else None, reaches_servers=True)
+    show_progress("")
+    yield from tried

@@ -1,0 +1,51 @@
+"""`read`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tickgate.cli.arguments import found_graph, load_or_exit, required_graph
+from tickgate.cli.operating import ask_or_exit, gateway_of
+from tickgate.cli.terminal import columns, spell_values
+from tickgate.service.control_client import is_listening
+from tickgate.service.state_folder import folder_in_use
+
+
+def read_source(
+    name: str, timeout_s: float, seed: int | None, graph: Path | None, state_dir: Path | None, as_json: bool
+) -> None:
+    """With a `seed`, the device is simulated."""
+    folder = _gateway_to_ask(found_graph(graph), state_dir) if seed is None else None
+    if folder:
+        reading = ask_or_exit(folder, "read", source=name, timeout_s=timeout_s)
+    else:
+        reading = _read_directly(name, timeout_s, seed, required_graph(graph))
+    click.echo(json.dumps(reading, indent=2) if as_json else columns(spell_values(reading).items()))
+
+
+def _gateway_to_ask(graph: Path | None, state_dir: Path | None) -> Path | None:
+    if graph is None:
+        return folder if is_listening(folder := folder_in_use(state_dir)) else None
+    running = gateway_of(graph, state_dir)
+    return running[0] if running else None
+
+
+def _read_directly(name: str, timeout_s: float, seed: int | None, graph: Path) -> dict[str, Any]:
+    from tickgate.appliance.trials import read_sources
+    from tickgate.cli.machines import on_machine
+    from tickgate.config.problems import quote, suggest
+
+    plan = load_or_exit(graph)
+    sources = {source.name: source for source in plan.sources}
+    if name not in sources:
+        raise click.UsageError(f"{graph} has no enabled source {quote(name)}{suggest(name, sources)}")
+    (reading,) = on_machine(
+        lambda machine: read_sources(plan, [sources[name]], machine, timeout_s),
+        None if seed is None else plan,
+        seed or 0,
+    )
+    if isinstance(reading, Exception):
+        raise click.ClickException(str(reading))
+    return reading

@@ -1,0 +1,18 @@
+"""Trying a broker's login."""
+
+from tickgate.kit.uplinks import Accepted, TryAgain, UplinkContext
+from tickgate.uplinks.mqtt.dial import LinkError
+from tickgate.uplinks.mqtt.options import BrokerOptions
+
+
+async def probe_broker(options: BrokerOptions, context: UplinkContext) -> Accepted | TryAgain:
+    """With no status topic, or the gateway would seem to have come and gone."""
+    from tickgate.uplinks.mqtt.connection import Connection
+
+    connection = Connection(options, (context.gateway, context.sink), None, context.link_lost)
+    try:
+        await connection.open(context.worker)
+    except LinkError as error:
+        return TryAgain(options.about_broker(str(error)))
+    await connection.close()
+    return Accepted()

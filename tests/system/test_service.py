@@ -1,0 +1,269 @@
+"""The life of one installation, in order, on a real kernel. The service is never told to simulate."""
+
+import itertools
+import json
+import re
+import shlex
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support.process import first_deliveries
+from support.shared import ROOT
+from system.guest import REPOSITORY, USER, Guest, eventually, make_disk
+from tickgate.config.graph import parse_graph
+from tickgate.core import Clock
+from tickgate.sim.device import Device
+
+CHIPS = """
+[source]
+air = { driver = "bme280", sim.values = { temperature = 21.5, humidity = 40, pressure = 100900 } }
+shelf = { driver = "sht4x", sim.values.temperature = -3.25 }
+"""
+THERMOMETER = 'source.desk = { driver = "temper", sim.values.temperature = 19.5 }'
+BOARD = 'source.rig = { driver = "lines", port = "-", sim.values.temperature = 7.5 }'
+ASK = (  # The control socket without the command's start, which is slow under emulation.
+    "import socket; link = socket.socket(socket.AF_UNIX); link.connect('/var/lib/tickgate/control.sock'); "
+    """link.sendall(b'{"command": "status"}\\n'); print(link.makefile().readline())"""
+)
+
+
+class Shed(Guest):
+    """The guest, and a board that prints a numbered line five times a second on whichever adapter it is wired to."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.wired_to = None
+        self._plugs = itertools.count()
+        board = Device(parse_graph(BOARD).sources[0], 0, Clock()).model
+        threading.Thread(target=self._print, args=(board,), daemon=True).start()
+
+    def _print(self, board):
+        while True:
+            with suppress(OSError):
+                if line := self.wired_to:
+                    self.lines[line].sendall(board.speak())
+            time.sleep(0.2)
+
+    def plug_adapter(self, line, serial_number):
+        name = f"adapter{next(self._plugs)}"
+        self.tell_qemu("device_add", driver="usb-serial", id=name, chardev=line, serial=serial_number)
+        return name
+
+    def plug_model(self, name, hub_port, graph):
+        self.run("modprobe vhci-hcd")
+        program = f"/opt/tickgate/bin/python /srv/proof/inside/usb_device.py {hub_port} {shlex.quote(graph)}"
+        self.run(f"systemd-run --collect --unit {name} {program}")
+
+    def as_user(self, command):
+        return self.run(f"runuser --login {USER} --command {shlex.quote(command)}")
+
+    def status(self):
+        code, output = self.attempt(f"python3 -S -c {shlex.quote(ASK)}")
+        return {} if code else json.loads(output)["result"]
+
+    def unit(self, name):
+        return self.run(f"systemctl show --value --property {name} tickgate").strip()
+
+    def heard(self, source):
+        lines = self.run(f'grep -F \'"source":"{source}"\' /srv/proof/heard; true').splitlines()
+        return first_deliveries([json.loads(line) for line in lines if line.endswith("}")], source)
+
+    def hears_more(self, source):
+        before = len(self.heard(source))
+        return eventually(lambda: self.heard(source)[before + 1 :], f"new records of {source} at the broker")
+
+    def open_ports(self):
+        return re.findall(r"/dev/ttyUSB\d+", self.run(f"ls -l /proc/{self.unit('MainPID')}/fd"))
+
+
+@pytest.fixture(scope="module")
+def booted(wheel):
+    with tempfile.TemporaryDirectory() as folder:  # Short enough for a socket's path.
+        guest = Shed(Path(folder), make_disk(Path(folder), wheel.parent))
+        try:
+            guest.boot()
+            yield guest
+        finally:
+            guest.cut_power()
+
+
+@pytest.fixture
+def shed(booted):
+    yield booted
+    print(booted.attempt("journalctl --boot --no-pager --lines 60 --unit tickgate --unit chips --unit desk")[1])
+
+
+def readme_commands():
+    section = (ROOT / "README.md").read_text().partition("## On a Raspberry Pi")[2]
+    return section.partition("```sh\n")[2].partition("```")[0].replace("URL", REPOSITORY).splitlines()
+
+
+def test_the_readmes_first_three_commands_install_a_sandboxed_service_that_is_ready_with_no_sensor(shed):
+    assert len(readme_commands()) == 5
+    assert shed.run("ps -o comm= 1") == "systemd\n"
+    for command in readme_commands()[:3]:
+        shed.as_user(command)
+    assert (shed.unit("ActiveState"), shed.unit("Type"), shed.unit("UnitFileState")) == ("active", "notify", "enabled")
+    assert shed.run(f"ps -o user:20= {shed.unit('MainPID')}") == "tickgate\n"
+    assert shed.run("systemd-analyze verify --recursive-errors=no tickgate.service") == ""
+    assert "Overall exposure level" in shed.run("systemd-analyze security --threshold=20 tickgate.service")
+
+
+def test_the_other_two_find_devices_plugged_in_for_the_first_time_and_bring_their_data_to_the_broker(shed):
+    process = shed.unit("MainPID")
+    shed.adapter, shed.wired_to = shed.plug_adapter("first", "A1B2C3"), "first"
+    shed.plug_model("chips", 0, CHIPS)
+    shed.plug_model("desk", 1, THERMOMETER)
+    nodes = "udevadm settle && ls /dev/ttyUSB0 /dev/hidraw0 && grep -q tiny /sys/class/i2c-dev/*/name"
+    eventually(lambda: shed.attempt(nodes)[0] == 0, "the kernel's device nodes")
+    for command in readme_commands()[3:]:
+        print(shed.as_user(command))
+    expected = {"lines": 7.5, "bme280": 21.5, "sht4x": -3.25, "temper": 19.5}
+    for source, temperature in expected.items():
+        record = eventually(lambda source=source: shed.heard(source), f"{source} at the broker")[-1]
+        assert record["values"]["temperature"] == pytest.approx(temperature, abs=0.07)
+        assert "simulated" not in record
+    assert shed.unit("MainPID") == process
+
+
+def test_the_installers_user_sees_the_status_and_a_stranger_does_not(shed):
+    assert re.search(r"bme280 +up .* temperature 21.5", shed.as_user("tickgate status"))
+    assert "7.5" in shed.as_user("tickgate read lines")
+    code, output = shed.attempt("runuser -u nobody tickgate status")
+    assert (code, "permission denied" in output) == (1, True)
+    assert "ID_MM_DEVICE_IGNORE=1" in shed.run("udevadm info /dev/ttyUSB0")
+
+
+def test_an_adapter_that_comes_back_under_another_name_is_found_again(shed):
+    assert shed.open_ports() == ["/dev/ttyUSB0"]
+    shed.run(
+        "systemd-run --collect --unit squatter -p StandardInput=file:/dev/ttyUSB0 sleep 1d"
+    )  # It keeps the number.
+    findings = json.loads(shed.attempt("tickgate doctor --json")[1])
+    assert [(f["subject"], f["message"].split()[0]) for f in findings if f["level"] == "problem"] == [
+        ("/dev/ttyUSB0", "sleep")
+    ]
+    shed.wired_to = None
+    shed.tell_qemu("device_del", id=shed.adapter)
+    eventually(lambda: shed.status()["sources"]["lines"]["state"] == "down", "the source to be down")
+    shed.adapter, shed.wired_to = shed.plug_adapter("second", "A1B2C3"), "second"
+    shed.hears_more("lines")
+    assert shed.open_ports() == ["/dev/ttyUSB1"]
+    shed.run("systemctl stop squatter")
+    assert "source.down" in shed.run("journalctl --unit tickgate --priority warning..warning")
+    assert "source.up" not in shed.run("journalctl --unit tickgate --priority warning")
+
+
+def test_a_usb_device_and_an_i2c_adapter_come_back_too(shed):
+    shed.run("tickgate set temper.every=2s bme280.every=2s")
+    shed.run("systemctl stop chips desk")
+    eventually(lambda: {shed.status()["sources"][s]["state"] for s in ("temper", "bme280")} == {"down"}, "both down")
+    shed.plug_model("chips", 2, CHIPS)
+    shed.plug_model("desk", 3, THERMOMETER)
+    shed.hears_more("temper")
+    shed.hears_more("bme280")
+
+
+def test_a_reload_keeps_the_port_and_misses_no_line_and_an_invalid_file_changes_nothing(shed):
+    before, first = shed.status()["sources"]["lines"], len(shed.heard("lines")) - 1
+    process = shed.unit("MainPID")
+    shed.run("""printf '[sink.log]\\ntype = "file"\\npath = "log.csv"\\n' >> /etc/tickgate/graph.toml""")
+    shed.run("systemctl reload tickgate")
+    eventually(lambda: shed.attempt("grep -q lines /var/lib/tickgate/log.csv")[0] == 0, "the new sink's file")
+    shed.run("echo 'pth = 1' >> /etc/tickgate/graph.toml")
+    assert shed.attempt("systemctl reload tickgate")[0] != 0
+    assert 'did you mean \\"path\\"' in shed.run("journalctl --unit tickgate --priority err --no-pager --all")
+    shed.run("tickgate remove log")
+    shed.hears_more("lines")
+    numbers = [int(record["values"]["seq"]) for record in shed.heard("lines")[first:]]
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
+    assert (shed.unit("MainPID"), shed.status()["sources"]["lines"]["errors"]) == (process, before["errors"])
+
+
+def test_a_password_reaches_the_service_as_a_credential_that_its_user_cannot_read(shed):
+    shed.run("mosquitto_passwd -b -c /etc/mosquitto/passwords shed 'open sesame'; chmod a+r /etc/mosquitto/passwords")
+    shed.run("echo password_file /etc/mosquitto/passwords > /etc/mosquitto/conf.d/login.conf")
+    shed.run("systemctl restart mosquitto; tickgate set cloud.username=shed")
+    eventually(lambda: shed.status()["sinks"]["cloud"]["state"] == "down", "the broker to refuse it")
+    shed.run("echo 'open sesame' | tickgate secret cloud.password")
+    shed.hears_more("lines")
+    assert shed.attempt("runuser -u tickgate cat /etc/tickgate/secrets/cloud-password")[0] != 0
+    assert "sesame" not in shed.run("journalctl --unit tickgate; cat /etc/tickgate/graph.toml")
+
+
+def test_an_invalid_graph_stops_it_for_good_and_doctor_then_checks_as_its_user(shed):
+    shed.run("echo 'oops' >> /etc/tickgate/graph.toml")
+    assert shed.attempt("systemctl restart tickgate")[0] != 0
+    time.sleep(4)
+    assert (shed.unit("ActiveState"), shed.unit("ExecMainStatus")) == ("failed", "78")
+    shed.run("sed -i /oops/d /etc/tickgate/graph.toml; gpasswd --delete tickgate dialout")
+    findings = json.loads(shed.attempt("tickgate doctor --json")[1])
+    problems = {finding["subject"]: finding["fix"] for finding in findings if finding["level"] == "problem"}
+    assert problems.keys() == {"service", "/dev/ttyUSB1", 'source "lines"'}
+    assert problems["/dev/ttyUSB1"].startswith("sudo usermod -aG dialout tickgate")
+    assert {'sink "cloud"', 'source "temper"', "libusb"} <= {f["subject"] for f in findings if f["level"] == "ok"}
+
+
+def test_installing_again_mends_the_groups_and_keeps_the_graph(shed):
+    graph = shed.run("cat /etc/tickgate/graph.toml")
+    shed.run("mkdir /etc/systemd/system/tickgate.service.d")
+    shed.run("printf '[Service]\\nWatchdogSec=20\\n' > /etc/systemd/system/tickgate.service.d/sooner.conf")
+    assert "make user tickgate" in shed.run("tickgate service install")
+    assert shed.run("cat /etc/tickgate/graph.toml") == graph
+    shed.hears_more("lines")
+
+
+def test_the_watchdog_restarts_a_frozen_process(shed):
+    frozen = shed.unit("MainPID")
+    shed.run(f"kill -STOP {frozen}")
+    eventually(lambda: shed.unit("MainPID") not in (frozen, "0") and shed.unit("ActiveState") == "active", "a restart")
+    log = shed.run("journalctl --unit tickgate")
+    assert log.count("Watchdog timeout") == 1
+    assert "Fatal Python error: Aborted" in log
+    shed.hears_more("lines")
+
+
+def test_a_power_cut_and_an_upgrade_lose_no_committed_record(shed):
+    shed.run("tickgate remove host bme280 sht4x temper")
+    shed.hears_more("lines")
+    shed.run("systemctl disable --now mosquitto; sync")
+    delivered = shed.heard("lines")[-1]["values"]["seq"]
+    committed = eventually(lambda: (n := shed.status()["sinks"]["cloud"]["stored"]) >= 100 and n, "100 stored records")
+    shed.wired_to = None
+    shed.cut_power()
+
+    shed.boot()
+    sink = eventually(lambda: shed.status()["sinks"]["cloud"], "the service to start by itself")
+    assert sink["stored"] >= committed
+    shed.as_user("sudo tickgate/install")
+    shed.run("systemctl start mosquitto")
+    eventually(lambda: shed.status()["sinks"]["cloud"]["backlog"] == 0, "the backlog to go")
+
+    def late_numbers():
+        return [int(r["values"]["seq"]) for r in shed.heard("lines") if r["values"]["seq"] > delivered]
+
+    # The broker may have taken the spool's first record already, without the gateway hearing of it.
+    numbers = eventually(lambda: len(found := late_numbers()) >= sink["stored"] - 1 and found, "the stored records")
+    assert numbers == list(range(int(delivered) + 1, numbers[-1] + 1))
+    print(f"{committed} records were committed before the cut, and {len(numbers)} arrived")
+
+    shed.adapter, shed.wired_to = shed.plug_adapter("first", "A1B2C3"), "first"  # Again the first since boot.
+    shed.hears_more("lines")
+
+
+def test_uninstalling_keeps_the_data_unless_told(shed):
+    shed.run("tickgate service uninstall")
+    assert shed.attempt("pgrep -u tickgate")[0] == 1
+    shed.run("ls /etc/tickgate/graph.toml /var/lib/tickgate/state.sqlite")
+    shed.run("/opt/tickgate/bin/tickgate service uninstall --purge")
+    assert (
+        shed.attempt("getent passwd tickgate || getent group tickgate || ls -d /{etc,var/lib}/tickgate*")[1].count(
+            "cannot"
+        )
+        == 2
+    )
