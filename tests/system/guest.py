@@ -52,6 +52,7 @@ def make_disk(folder, wheels):
     run(*git, "add", "--all", cwd=ROOT)
     run(*git, "commit", "--message", "As it is", cwd=ROOT)
     for name, text in _FILES.items():
+        (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(text)
     run("systemd-sysusers", f"--root={root}")
     run("systemctl", f"--root={root}", "add-wants", "multi-user.target", "proof-agent", "proof-subscriber")

@@ -34,7 +34,9 @@ def guest_root():
 
 
 def foreign_root(suite, architecture):
-    return _bootstrap(suite, "--variant=extract", f"--arch={architecture}", "--include=python3,python3-pip-whl")
+    root = _bootstrap(suite, "--variant=extract", f"--arch={architecture}", "--include=python3,python3-pip-whl")
+    shutil.rmtree(root / "dev", ignore_errors=True)  # qemu would show these in the place of the machine's ptys.
+    return root
 
 
 def fill_wheelhouse(folder):
