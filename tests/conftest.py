@@ -1,7 +1,10 @@
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from support.mosquitto import Mosquitto
+from tickgate.cli.main import main
+from tickgate.observability.config import ObservabilityConfig, configure_observability
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -13,3 +16,23 @@ settings.load_profile("seeded")
 def broker(tmp_path):
     with Mosquitto(tmp_path / "broker") as running:
         yield running
+
+
+@pytest.fixture
+def cli():
+    """A command that starts no gateway, in this process."""
+
+    def invoke(*arguments, stdin=None):
+        return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+
+    yield invoke
+    configure_observability(ObservabilityConfig())  # A command may have changed the log's level.
+
+
+@pytest.fixture
+def graph_file(tmp_path):
+    def write(text):
+        (tmp_path / "graph.toml").write_text(text)
+        return tmp_path / "graph.toml"
+
+    return write

@@ -27,20 +27,24 @@ def installed_wheel(tmp_path_factory):
 
 
 def _install(folder):
+    _run(ROOT, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder)
+    install_offline(next(folder.glob("*.whl")), folder)
+
+
+def install_offline(package, folder):
+    """Into a new venv in `folder`, which sees this one's libraries."""
     assert not folder.is_relative_to(ROOT), "pytest's temporary folder must be outside the checkout"
     python = folder / "venv" / "bin" / "python"
-    _run(ROOT, sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder)
-    (wheel,) = folder.glob("*.whl")
     venv.create(folder / "venv", symlinks=True)
-    offline = ["--no-index", "--no-deps", "--disable-pip-version-check"]
-    _run(folder, sys.executable, "-m", "pip", "--python", python, "install", *offline, wheel)
-
     # Python does not read the .pth files of a folder that a .pth names, so the editable install stays out of sight.
     (site_packages,) = folder.glob("venv/lib/python*/site-packages")
     (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib") + "\n")
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed", "--disable-pip-version-check"]
+    _run(folder, python, "-m", "pip", "install", *offline, package)
     where = "import tickgate, tickgate_drivers; print(*tickgate.__path__, *tickgate_drivers.__path__, sep='\\n')"
     found = _run(folder, python, "-c", where).splitlines()
     assert found == [str(site_packages / "tickgate"), str(site_packages / "tickgate_drivers")]
+    return folder / "venv"
 
 
 def _run(folder, *command):

@@ -51,7 +51,9 @@ async def scan_i2c(
 async def _identify(device: Device, chip: I2CChip, drivers: Mapping[str, Any]) -> None:
     address = device.keys["address"]
     for name, driver_type in drivers.items():
-        if address in driver_type.addresses:
+        if address in driver_type.addresses and driver_type.identify is I2CDriver.identify:
+            device.candidates.append(name)
+        elif address in driver_type.addresses:
             with suppress(DeviceError, TypeError, ValueError):  # Another chip; or a driver that needs options.
                 verdict = await driver_type(address=address).identify(chip)
                 if verdict:

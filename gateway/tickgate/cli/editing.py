@@ -73,12 +73,18 @@ def show_graph(graph: Path, name: str | None, as_json: bool) -> None:
         click.echo(json.dumps(shown, indent=2, default=str))
     elif not name:
         click.echo(draft.text.rstrip("\n"))
-    elif key and not isinstance(shown, dict):
-        click.echo(shown if isinstance(shown, str) else tomlkit.item(shown).as_string())
+    elif isinstance(shown, dict):
+        click.echo("\n".join(f"{tomlkit.key(each).as_string()} = {_spell(each, value)}" for each, value in shown.items()))
     else:
-        for step in reversed(path + key):
-            shown = {step: shown}
-        click.echo(tomlkit.dumps(shown).rstrip("\n"))
+        click.echo(shown if isinstance(shown, str) else _spell(key[-1], shown))
+
+
+def _spell(key: str, value: Any) -> str:
+    if isinstance(value, int) and fold(key) == "address":
+        return f"{value:#04x}"
+    row = tomlkit.array()  # Within one, a table is written inline.
+    row.append(value)
+    return row.as_string()[1:-1]
 
 
 def keep_secret(graph: Path, state_dir: Path | None, dotted: str) -> None:

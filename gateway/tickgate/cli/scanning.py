@@ -1,5 +1,6 @@
 """`scan`."""
 
+import asyncio
 import itertools
 import json
 from collections.abc import Collection, Sequence
@@ -21,6 +22,8 @@ from tickgate.cli.terminal import columns, show_progress
 
 BENCH_GRAPH = Path(__file__).with_name("bench.toml")
 
+_POWER_UP_S = 1.0  # Real devices have been on for a while.
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -36,6 +39,8 @@ def scan_devices(wanted: Wanted, graph: Path | None, state_dir: Path | None, add
     bench = load_or_exit(wanted.simulated) if wanted.simulated else None
 
     async def search(machine: Machine) -> list[Device]:
+        if bench:
+            await asyncio.sleep(_POWER_UP_S)
         finder = Search(machine, None if bench else Host(), sources, wanted.listen_s, show_progress)
         return await finder.everywhere(wanted.i2c, wanted.buses)
 
