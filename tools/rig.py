@@ -76,15 +76,14 @@ def broker(folder: Path) -> Iterator[int]:
     program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
     if program is None:
         raise SystemExit("mosquitto is not installed. Run: sudo apt install mosquitto")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
+    port = free_port()
     config = folder / "mosquitto.conf"
     config.write_text(
         f"user {pwd.getpwuid(os.getuid()).pw_name}\nallow_anonymous true\nset_tcp_nodelay true\n"
         f"max_queued_messages 100000000\nlistener {port} 127.0.0.1\n"
     )
     with child([program, "-c", config], folder / "mosquitto.log"):
-        wait_until(lambda: _is_listening(port), "Mosquitto to listen")
+        wait_until(lambda: is_listening(port), "Mosquitto to listen")
         yield port
 
 
@@ -107,7 +106,12 @@ def subscription(port: int, topic: str) -> Iterator[list[bytes]]:
         client.loop_stop()
 
 
-def _is_listening(port: int) -> bool:
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -101,6 +102,9 @@ class Guest:
         self._qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         self._agent, self._monitor = (self._connect(name).makefile("rwb") for name in ("agent", "qmp"))
         self.lines = {name: self._connect(name) for name in self.SERIAL_LINES}
+        for line in self.lines.values():
+            line.settimeout(None)
+            threading.Thread(target=_discard_input, args=(line,), daemon=True).start()
         self._monitor.readline()
         self.tell_qemu("qmp_capabilities")
         assert json.loads(self._agent.readline()) == [0, "ready"]
@@ -137,6 +141,13 @@ class Guest:
         wait_until(lambda: link.connect_ex(str(self._folder / name)) == 0, what=f"qemu's socket {name}")
         link.settimeout(900)
         return link
+
+
+def _discard_input(line):
+    """A tty echoes until it is set up, and all of qemu waits while a socket of its is full."""
+    with suppress(OSError):
+        while line.recv(4096):
+            pass
 
 
 def eventually(look, what, timeout_s=180):

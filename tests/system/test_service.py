@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shlex
+import socket
 import tempfile
 import threading
 import time
@@ -46,7 +47,7 @@ class Shed(Guest):
         while True:
             with suppress(OSError):
                 if line := self.wired_to:
-                    self.lines[line].sendall(board.speak())
+                    self.lines[line].send(board.speak(), socket.MSG_DONTWAIT)
             time.sleep(0.2)
 
     def plug_adapter(self, line, serial_number):

@@ -74,7 +74,9 @@ def show_graph(graph: Path, name: str | None, as_json: bool) -> None:
     elif not name:
         click.echo(draft.text.rstrip("\n"))
     elif isinstance(shown, dict):
-        click.echo("\n".join(f"{tomlkit.key(each).as_string()} = {_spell(each, value)}" for each, value in shown.items()))
+        click.echo(
+            "\n".join(f"{tomlkit.key(each).as_string()} = {_spell(each, value)}" for each, value in shown.items())
+        )
     else:
         click.echo(shown if isinstance(shown, str) else _spell(key[-1], shown))
 

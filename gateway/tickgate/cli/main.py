@@ -9,10 +9,10 @@ from tickgate.sources.endings import ReplayFailed
 
 # By heading in the help: each command, and its module in `commands`.
 _COMMANDS = {
-    "Run": {"demo": "running", "run": "running", "check": "running"},
+    "Run": dict.fromkeys(["demo", "run", "check"], "running") | {"graph": "looking", "estimate": "looking"},
     "Configure": dict.fromkeys(["init", "add", "set", "remove", "show", "secret"], "editing"),
     "Devices": dict.fromkeys(["scan", "read", "drivers", "decode", "record"], "devices") | {"modbus": "modbus"},
-    "Operate": dict.fromkeys(["status", "pause", "resume", "reload", "rejected"], "operating"),
+    "Operate": dict.fromkeys(["status", "watch", "pause", "resume", "reload", "rejected"], "operating"),
     "This machine": dict.fromkeys(["service", "doctor", "completion"], "machine"),
 }
 _MODULES = {name: module for commands in _COMMANDS.values() for name, module in commands.items()}

@@ -18,9 +18,9 @@ def columns(rows: Iterable[Sequence[object]], indent: str = "") -> str:
 
 
 def show_progress(text: str) -> None:
-    """In the place of the last, and only on a terminal. "" clears it."""
+    """In the place of the last, and only on a terminal. "" clears it, and any other line overwrites it."""
     if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{printable(text)[:79]}", err=True, nl=False)
+        click.echo(f"\x1b[K{printable(text)[:79]}\r", err=True, nl=False)
 
 
 def spell_values(reading: Mapping[str, Any]) -> dict[str, str]:

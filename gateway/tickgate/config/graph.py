@@ -62,11 +62,12 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     reader = Reader(Problems(str(path), text), path.absolute().parent)
     document = reader.table(parse_toml(text, path), ())
-    reader.refuse_unknown(document, (), also=["gateway", "observability", *_SECTIONS])
+    reader.refuse_unknown(document, (), also=["gateway", "observability", "page", *_SECTIONS])
     if sum(len(part) for section in _SECTIONS if isinstance(part := document.get(section), dict)) > MAX_NODES:
         raise InvalidGraph(f"{path}: a graph has at most {MAX_NODES:,} sources, nodes and sinks")
     gateway = _plan_gateway(reader, document.get("gateway", {}))
     observability = reader.build_whole(ObservabilityOptions, document.get("observability", {}), ("observability",))
+    page = _plan_page(reader, document["page"]) if "page" in document else None
     source_tables, node_tables, sink_tables = _named_tables(reader, document)
     if not source_tables and not reader.problems.count:
         reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
@@ -98,6 +99,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     check_spools(reader.problems, sinks, streams)
     check_fleets(reader.problems, enabled, sinks, streams)
     plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams)
+    plan = replace(plan, page=page)
     worst_case_bytes = check_memory(reader.problems, plan)
     reader.problems.raise_errors()
     return replace(plan, warnings=reader.problems.warnings(), worst_case_bytes=worst_case_bytes)
@@ -108,6 +110,12 @@ def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
     if len(options.name) > 64 or not options.name.isprintable():
         reader.problems.error(("gateway", "name"), "a name has at most 64 characters, all printable")
     return replace(options, name=options.name or socket.gethostname())
+
+
+def _plan_page(reader: Reader, table: object) -> Any:
+    from tickgate.config.page import PageOptions
+
+    return reader.build_whole(PageOptions, table, ("page",))
 
 
 def _named_tables(reader: Reader, document: Mapping[str, Any]) -> list[_Tables]:

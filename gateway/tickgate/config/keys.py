@@ -13,13 +13,14 @@ from tickgate.config import catalogue
 from tickgate.config.graph import SinkOptions
 from tickgate.config.locate import fold
 from tickgate.config.observability import ObservabilityOptions
+from tickgate.config.page import PageOptions
 from tickgate.config.plan import GatewayOptions
 from tickgate.config.sources import SourceOptions
 from tickgate.config.tables import Key, choices_of, keys_of
 from tickgate.config.wiring import Inputs
 
 PARTS = ("source", "node", "sink")
-SETTINGS = {"gateway": GatewayOptions, "observability": ObservabilityOptions}
+SETTINGS = {"gateway": GatewayOptions, "observability": ObservabilityOptions, "page": PageOptions}
 
 
 def declared_keys(section: str, table: Mapping[str, Any], folder: Path) -> dict[str, Key]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
-from tickgate.config.plan import GraphPlan, Wire
+from tickgate.config.plan import GraphPlan, SinkPlan, Wire
 from tickgate.config.problems import Problems, quote
 from tickgate.config.streams import GUESSED_FIELDS, count_series
 from tickgate.core.edge import RESERVE
@@ -21,8 +21,12 @@ _RECORD_BYTES, _VALUE_BYTES, _STATS_BYTES = 600, 100, 250
 _FRAMES_A_READ = 1024  # What one read of a serial port can put in a source's outbox.
 
 
+def machine_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def budget_bytes(plan: GraphPlan) -> int:
-    return plan.gateway.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return plan.gateway.memory or machine_bytes()
 
 
 def check_memory(problems: Problems, plan: GraphPlan) -> int:
@@ -54,9 +58,18 @@ def worst_case_shares(plan: GraphPlan) -> Iterator[tuple[str, int]]:
         yield f"node {quote(node.name)}", node.options.most_bytes(series)
         yield f"the edges to {quote(node.name)}", _edges_bytes(plan, node.wires)
     for sink in plan.sinks:
-        # A full buffer, and another on its way to the disk or the server, as records and as text.
-        yield f"sink {quote(sink.name)}", 2 * MAX_FRESH_RECORDS * _record_bytes(plan.streams[sink.name])
+        yield f"sink {quote(sink.name)}", _buffer_bytes(plan, sink)
         yield f"the edges to {quote(sink.name)}", _edges_bytes(plan, sink.wires)
+
+
+def sink_bytes(plan: GraphPlan, sink: SinkPlan) -> int:
+    """With the edges that lead to it."""
+    return _buffer_bytes(plan, sink) + _edges_bytes(plan, sink.wires)
+
+
+def _buffer_bytes(plan: GraphPlan, sink: SinkPlan) -> int:
+    """A full one, and another on its way to the disk or the server."""
+    return 2 * MAX_FRESH_RECORDS * _record_bytes(plan.streams[sink.name])
 
 
 def _edges_bytes(plan: GraphPlan, wires: Iterable[Wire]) -> int:

@@ -11,6 +11,7 @@ from tickgate.kit.uplinks import Origin, Uplink
 from tickgate.nodes.options import NodeOptions
 
 if TYPE_CHECKING:
+    from tickgate.config.page import PageOptions
     from tickgate.recordings.replay import Replay
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
@@ -104,3 +105,4 @@ class GraphPlan:
     """The declared fields of what each source and node sends, and each sink takes."""
 
     worst_case_bytes: int = 0
+    page: "PageOptions | None" = None

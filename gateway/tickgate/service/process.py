@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
@@ -31,12 +31,15 @@ Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]
 class Process(Watcher):
     def __init__(self, graph_file: Path, plan: GraphPlan, setting: Setting, state_folder: Path | None) -> None:
         self.on_gateway: Callable[[Gateway], None] = lambda gateway: None  # Called before it runs.
+        self.companions: list[Callable[[], Coroutine[Any, Any, object]]] = []  # Each runs for as long as it does.
+        self.socket_folder = state_folder
         self.is_over_budget = False
         self._graph_file, self._setting, self._state_folder = graph_file, setting, state_folder
         self._first_plan = plan
-        self._gateway: Gateway
+        self.gateway: Gateway
         self._notifier, self._telemetry, self._faults = Notifier(), Telemetry(), FaultLog()
         self._started, self._stop = asyncio.Event(), asyncio.Event()
+        self.reloaded = asyncio.Event()  # Whoever waits for it clears it.
         self._reloading = asyncio.Lock()
         self._hangups: set[asyncio.Task[None]] = set()
         self._signalled = False
@@ -51,17 +54,19 @@ class Process(Watcher):
         loop.add_signal_handler(signal.SIGHUP, self._on_hangup)
         if duration_s is not None:
             loop.call_later(duration_s, self._stop.set)
-        control = ControlServer(self._state_folder, self._answer)
+        control = ControlServer(self.socket_folder, self._answer)
         with self._setting(self._first_plan) as (plan, machine):
-            gateway = self._gateway = Gateway(plan, machine, self._state_folder)
+            gateway = self.gateway = Gateway(plan, machine, self._state_folder)
             self.on_gateway(gateway)
             gateway.watch(self)
             await control.start()
             counts = {"sources": len(plan.sources), "sinks": len(plan.sinks)}
             get_logger().info("gateway.started", gateway=plan.gateway.name, **counts)
-            vitals = asyncio.create_task(self._watch_vitals())
+            beside = [asyncio.create_task(self._once_started(each)) for each in (self._watch_vitals, *self.companions)]
             await gateway.run(self._stop)
-            vitals.cancel()
+            for task in beside:
+                task.cancel()
+            await asyncio.wait(beside)
         control.close()
         await self._telemetry.finish()
         get_logger().info("gateway.stopped")
@@ -70,7 +75,7 @@ class Process(Watcher):
             _ignore_signals(loop)
 
     def on_assembled(self, parts: Assembly) -> None:
-        machine = self._gateway.machine
+        machine = self.gateway.machine
         self._telemetry.apply(parts.plan, may_export=not machine.is_isolated)
         self._telemetry.watch(parts.graph, machine.clock)
         for warning in parts.plan.warnings:
@@ -82,13 +87,16 @@ class Process(Watcher):
     def status(self) -> dict[str, Any]:
         from tickgate.service.status import status_of
 
-        return status_of(self._gateway, self._faults, asyncio.get_running_loop().time() - self._started_at)
+        return status_of(self.gateway, self._faults, asyncio.get_running_loop().time() - self._started_at)
+
+    async def _once_started(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        await self._started.wait()
+        await work()
 
     async def _watch_vitals(self) -> None:
-        await self._started.wait()
         self._notifier.ready(f"Running {self._graph_file}")
-        if not self._gateway.machine.is_isolated:  # Virtual time must not depend on the machine.
-            await watch_vitals(self._gateway, self._notifier)
+        if not self.gateway.machine.is_isolated:  # Virtual time must not depend on the machine.
+            await watch_vitals(self.gateway, self._notifier)
             self.is_over_budget = True
             self._stop.set()
 
@@ -104,7 +112,7 @@ class Process(Watcher):
             case "reload":
                 return await self._reload()
         handlers: dict[str, Any] = {"pause": requests.pause, "read": requests.read, "rejected": requests.rejected}
-        return await handlers[command](self._gateway, **arguments)
+        return await handlers[command](self.gateway, **arguments)
 
     def _end_by_signal(self) -> None:
         self._notifier.stopping()
@@ -127,15 +135,16 @@ class Process(Watcher):
                 raise ControlError("the gateway is stopping")
             self._notifier.reloading()
             try:
-                changes = (await self._gateway.reload(load_graph(self._graph_file))).summary()
+                changes = (await self.gateway.reload(load_graph(self._graph_file))).summary()
             except (InvalidGraph, CannotReload) as error:
                 errors = str(error).splitlines()
                 get_logger().error("gateway.reload_refused", f"the old graph goes on: {errors[0]}", errors=errors)
                 raise ControlError(f"{error}\nThe old graph goes on.") from None
             finally:
                 self._notifier.ready(f"Running {self._graph_file}")
+            self.reloaded.set()
             get_logger().info("gateway.reloaded", **changes)
-            return changes | {"warnings": self._gateway.plan.warnings}
+            return changes | {"warnings": self.gateway.plan.warnings}
 
 
 def _allow_many_files() -> None:

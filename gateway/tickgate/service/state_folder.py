@@ -27,6 +27,12 @@ def default_state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "tickgate"
 
 
+def stateless_folder() -> Path | None:
+    """For the control socket of a simulated run that keeps no state."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    return Path(runtime, "tickgate") if runtime else None
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The lock is on the folder itself, so it works on a full or read-only disk, and ends with the process."""
@@ -50,7 +56,11 @@ def folder_in_use(flag: Path | None) -> Path:
     chosen = chosen_state_folder(flag)
     folders = [chosen] if chosen else [default_state_folder(), installed.STATE_FOLDER]
     candidates = [each for folder in folders for each in (folder, folder / SIMULATED_FOLDER)]
-    for is_there in (is_listening, lambda folder: os.access(folder / STORE_FILE, os.F_OK)):
-        if found := next(filter(is_there, candidates), None):
-            return found
+    stateless = [folder] if not chosen and (folder := stateless_folder()) else []
+    found = [
+        *filter(is_listening, candidates + stateless),
+        *(c for c in candidates if os.access(c / STORE_FILE, os.F_OK)),
+    ]
+    if found:
+        return found[0]
     return folders[-1] if os.access(folders[-1], os.F_OK) else folders[0]

@@ -15,7 +15,7 @@ from tickgate.uplinks.sink import Sink
 _STALE_INTERVALS = 3
 _FRESH_S = 5.0  # No value is stale sooner.
 _ENOUGH_STORED = 500  # Records; fewer are not yet packed as tightly as they will be.
-_STORED_RECORD_BYTES, _STORED_NUMBER_BYTES = 12, 3.5  # Compressed, as measured on the catalogue's devices.
+_STORED_RECORD_BYTES, _STORED_NUMBER_BYTES = 8, 2.6  # Compressed, as measured on the catalogue's devices.
 
 
 def status_of(gateway: Gateway, faults: FaultLog, uptime_s: float) -> dict[str, Any]:
@@ -136,6 +136,6 @@ def _hours_left(sink: Sink, now: float) -> float | None:
     if backlog.stored_count() >= _ENOUGH_STORED:
         record_bytes = backlog.stored_bytes() / backlog.stored_count()
     else:
-        record_bytes = _STORED_RECORD_BYTES + _STORED_NUMBER_BYTES * (len(newest.values) + 4 * len(newest.stats or ()))
+        record_bytes = _STORED_RECORD_BYTES + _STORED_NUMBER_BYTES * (len(newest.values) + 6 * len(newest.stats or ()))
     records_an_hour = max(1, sink.get_counts().messages) / (now - sink.started_at) * 3600
-    return round(max(0.0, backlog.max_bytes - backlog.stored_bytes()) / record_bytes / records_an_hour, 1)
+    return round(max(0.0, backlog.max_bytes - backlog.stored_bytes()) / record_bytes / records_an_hour, 2)

@@ -1,13 +1,16 @@
 """Faults as people type them: `unplug air at 10s for 30s`."""
 
+import json
 import math
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from random import Random
 
 from tickgate.config.plan import GraphPlan
 from tickgate.config.problems import quote, suggest
+from tickgate.kit import Value
 from tickgate.kit.quantities import format_duration, parse_duration
 
 MAX_FAULTS = 10_000
@@ -30,6 +33,7 @@ _TARGETS = {
     "write-protect": ("disk",),
 }
 _USUAL_BY_S = {"slow": 5.0, "step": 3600.0, "unsync": -86400.0}
+_SET = re.compile(r'(?i)set\s+([^=]+?)\s*=\s*("[^"]*"|\S+)(.*)')
 _CLAUSES = ("at", "for", "every", "by")
 
 
@@ -47,12 +51,17 @@ class Fault:
     for_s: float = math.inf
     every_s: float = math.inf
     by_s: float = 0.0
+    field: str = ""
+    """With `value`, what a `set` has its device measure."""
+
+    value: Value = 0.0
 
     def __str__(self) -> str:
         """As it would be typed."""
         times = {"by": self.by_s, "at": self.at_s, "for": self.for_s, "every": self.every_s}
         clauses = [f"{word} {_spell(s)}" for word, s in times.items() if 0 < abs(s) < math.inf]
-        return " ".join([self.action, self.target, *clauses])
+        target = f"{self.target}.{self.field}={json.dumps(self.value)}" if self.field else self.target
+        return " ".join([self.action, target, *clauses])
 
 
 def parse_faults(lines: Iterable[str], plan: GraphPlan, duration_s: float | None = None) -> list[Fault]:
@@ -74,6 +83,19 @@ def parse_faults(lines: Iterable[str], plan: GraphPlan, duration_s: float | None
     if sum(_clock_error_s(fault, duration_s or MAX_TIME_S) for fault in faults) > _MAX_CLOCK_ERROR_S:
         raise BadFault("these faults move the clock by more than 50 years in all; use smaller or fewer steps")
     return faults
+
+
+def scripted_value(series: str, value: Value, plan: GraphPlan, at_s: float = 0.0) -> Fault:
+    """`series` is "SOURCE.FIELD"."""
+    typed, _, field = series.partition(".")
+    sources = {source.name: source for source in plan.sources if not source.replay}
+    if not (name := _find(typed, sources)):
+        raise BadFault(f"there is no simulated source {quote(typed)}{suggest(typed, sources)}")
+    known = {*sources[name].fields, *sources[name].simulation.values}
+    if (field := sources[name].driver.field_name(field)) not in known:
+        fix = suggest(field, known) or f"; declare it, as in fields.{field or 'NAME'} = {{}}"
+        raise BadFault(f"source {quote(name)} has no field {quote(field)}{fix}")
+    return Fault("set", name, at_s, field=field, value=value)
 
 
 def random_faults(count: int, plan: GraphPlan, duration_s: float, seed: int) -> list[Fault]:
@@ -105,18 +127,24 @@ def _parse(text: str, plan: GraphPlan) -> Fault:
     if len(text) > _MAX_FAULT_CHARS:
         raise ValueError(f"it is longer than {_MAX_FAULT_CHARS} characters; put each fault on a line of its own")
     text = re.sub(r"(?i)^(lose|write)[\s_]+(?=acks|protect)", r"\1-", text)
-    action, *words = text.replace(",", " ").replace("=", " ").split() or [text]
+    setting = _SET.fullmatch(text)
+    action, *words = (f"set it {setting[3]}" if setting else text).replace(",", " ").replace("=", " ").split() or [text]
     action = action.lower()
-    if action not in _TARGETS:
-        raise ValueError(f"unknown action {quote(action)}{suggest(action, _TARGETS)}")
-    target = _target(action, words[0].strip("\"'") if words else "", plan)
+    if setting:
+        fault = scripted_value(setting[1], _value(setting[2]), plan)
+    elif action in _TARGETS:
+        fault = Fault(action, _target(action, words[0].strip("\"'") if words else "", plan))
+    else:
+        hint = '; write it as "set air.temperature=-2"' if action == "set" else suggest(action, [*_TARGETS, "set"])
+        raise ValueError(f"unknown action {quote(action)}{hint}")
     times = _times(words[1:])
     if "by" in times and action not in _USUAL_BY_S:
         raise ValueError(f"`by` is only for {', '.join(_USUAL_BY_S)}")
     if action == "unsync" and (times.get("at") or "every" in times):
         raise ValueError("a clock is unsynced only from the start; leave out `at` and `every`")
     for_s, every_s = times.get("for", math.inf), times.get("every", math.inf)
-    fault = Fault(action, target, times.get("at", 0.0), for_s, every_s, times.get("by", _USUAL_BY_S.get(action, 0.0)))
+    by_s = times.get("by", _USUAL_BY_S.get(action, 0.0))
+    fault = replace(fault, at_s=times.get("at", 0.0), for_s=for_s, every_s=every_s, by_s=by_s)
     if not for_s or (action == "slow" and fault.by_s <= 0):
         raise ValueError(f"`{'by' if for_s else 'for'}` must be above zero")
     if every_s < MIN_EVERY_S:
@@ -124,6 +152,17 @@ def _parse(text: str, plan: GraphPlan) -> Fault:
     if every_s <= for_s and "every" in times and (action != "step" or "for" in times):
         raise ValueError("it must end before it comes again; give a `for` that is shorter than `every`")
     return fault
+
+
+def _value(typed: str) -> Value:
+    if typed.lower() in ("true", "false"):
+        return typed.lower() == "true"
+    if re.fullmatch(r"[+-]?\d+,\d+", typed):
+        raise ValueError(f"write {typed} with a decimal point")
+    with suppress(ValueError):
+        if math.isfinite(float(typed)):
+            return float(typed)
+    return typed.strip('"')
 
 
 def _target(action: str, typed: str, plan: GraphPlan) -> str:
@@ -172,7 +211,7 @@ def _seconds(word: str, text: str) -> float:
 
 
 def _clock_error_s(fault: Fault, duration_s: float) -> float:
-    if _TARGETS[fault.action] != ("clock",):
+    if _TARGETS.get(fault.action) != ("clock",):
         return 0.0
     adds_up = fault.for_s == math.inf and fault.every_s < math.inf
     return abs(fault.by_s) * (1 + duration_s // fault.every_s if adds_up else 1)

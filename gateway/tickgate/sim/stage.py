@@ -96,6 +96,7 @@ class Stage:
             uplink.suffer(actions, sum(fault.by_s for fault in faults if fault.action == "slow"))
         if device := self._machine.devices.get(target):
             device.is_noisy = "noise" in actions
+            device.world.script = device.source.simulation.values | {f.field: f.value for f in faults if f.field}
             if "unplug" in actions:
                 device.unplug()
             elif device.model is None:

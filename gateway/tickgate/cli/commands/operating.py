@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tickgate.cli.arguments import JSON, STATE_DIR
+from tickgate.cli.arguments import DURATION, JSON, STATE_DIR, seconds
 from tickgate.cli.completion import source_names
 
 _SOURCES = click.argument("sources", metavar="[SOURCE]...", nargs=-1, shell_complete=source_names)
@@ -23,6 +23,23 @@ def status(as_json: bool, state_dir: Path | None) -> None:
     from tickgate.cli.operating import show_status
 
     show_status(state_dir, as_json)
+
+
+@click.command()
+@click.option("--every", metavar="TIME", default="1s", callback=seconds, help="How often to look: 1s.")
+@DURATION
+@STATE_DIR
+def watch(every: float, duration: float | None, state_dir: Path | None) -> None:
+    """Show the status live. Into a pipe, it prints plain lines.
+
+    \b
+    tickgate watch
+    tickgate watch --every 10s --duration 1m
+    """
+    from tickgate.cli.watching import watch_gateway
+    from tickgate.service.state_folder import folder_in_use
+
+    watch_gateway(folder_in_use(state_dir), max(0.1, every), duration)
 
 
 @click.command()

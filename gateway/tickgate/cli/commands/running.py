@@ -6,23 +6,41 @@ from pathlib import Path
 
 import click
 
-from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR
+from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR, import_logging
+
+
+def _listen(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    if text is not None:
+        from tickgate.uplinks.web.server_options import parse_listen
+
+        try:
+            parse_listen(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+    return text
+
+
+_LISTEN = click.option("--listen", metavar="HOST:PORT", callback=_listen, help="Serve the page here, such as 8080.")
 
 
 @click.command()
 @DURATION
 @SEED
-@click.option("--fast", is_flag=True, help="Run on a virtual clock.")
-def demo(duration: float | None, seed: int, fast: bool) -> None:
+@click.option("--fast", is_flag=True, help="Run on a virtual clock, with no page.")
+@_LISTEN
+def demo(duration: float | None, seed: int, fast: bool, listen: str | None) -> None:
     """Run a simulated greenhouse; needs no file, broker or hardware.
+
+    On a terminal it shows the gateway live, as a sensor and then the network fail. Into a pipe, it prints the records.
 
     \b
     tickgate demo
     tickgate demo --fast --duration 1h
     """
-    from tickgate.cli.running import DEMO_GRAPH, run_simulated
+    import_logging()
+    from tickgate.cli.demo import run_demo
 
-    run_simulated(DEMO_GRAPH, duration, seed, fast, state_dir=None)
+    run_demo(duration, seed, fast, listen)
 
 
 @click.command()
@@ -32,6 +50,8 @@ def demo(duration: float | None, seed: int, fast: bool) -> None:
 @SEED
 @DURATION
 @STATE_DIR
+@_LISTEN
+@click.option("--allow-anonymous", is_flag=True, help="With --listen: serve beyond loopback with no $TICKGATE_TOKEN.")
 @click.option(
     "--fault", multiple=True, help='With --simulate: a fault, such as "unplug air at 10s for 30s". Repeatable.'
 )
@@ -49,6 +69,8 @@ def run(
     seed: int,
     duration: float | None,
     state_dir: Path | None,
+    listen: str | None,
+    allow_anonymous: bool,
     fault: tuple[str, ...],
     faults: BufferedIOBase | None,
     random_faults: int | None,
@@ -57,7 +79,7 @@ def run(
     """Run a graph until SIGTERM or Ctrl-C. SIGHUP reloads it.
 
     \b
-    tickgate run shed.toml
+    tickgate run shed.toml --listen 8080
     tickgate run shed.toml --simulate --fast --duration 1h
     tickgate run shed.toml --simulate --fast --duration 1h --fault "cut cloud at 5m for 30m"
 
@@ -67,6 +89,7 @@ def run(
       cut, hang, slow, lose-acks, reject    a sink
       step, unsync                          clock
       fill, write-protect                   disk
+      set                                   SOURCE.FIELD=VALUE
     """
     for flag, value in {"fault": fault, "faults": faults, "random-faults": random_faults, "books": books}.items():
         if value and not simulate:
@@ -75,16 +98,22 @@ def run(
         raise click.UsageError("--random-faults needs --duration, to spread them over")
     if fast and not simulate:
         raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    if (fast and listen) or (allow_anonymous and not listen):
+        raise click.UsageError(
+            "--listen needs real time, so not --fast" if listen else "--allow-anonymous needs --listen"
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Until the run has handlers of its own.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from tickgate.cli.running import DrillFlags, run_real, run_simulated
+    import_logging()
+    from tickgate.cli.running import DrillFlags, PageFlags, run_real, run_simulated
     from tickgate.service.state_folder import chosen_state_folder
 
+    page = PageFlags(listen, allow_anonymous)
     if simulate:
         flags = DrillFlags(fault, faults, random_faults or 0, books)
-        run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir), flags)
+        run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir), flags, page)
     else:
-        run_real(graph, duration, state_dir)
+        run_real(graph, duration, state_dir, page)
 
 
 @click.command()

@@ -22,7 +22,7 @@ NO_ANSWER = "no answer in time. Check the network, the firewall, the host and po
 
 _CONNECT_S = 5.0  # With the wait between retries, delivery resumes within 15 s.
 _LOOKUP_S = 10.0
-_MAX_IDLE_S = 120.0  # A router may have forgotten an older connection, and would drop its packets in silence.
+MAX_IDLE_S = 120.0  # A router may have forgotten an older connection, and would drop its packets in silence.
 _HUNG_UP = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
@@ -52,7 +52,7 @@ class Client:
         with self._call():
             login = Login(self._options, self._token_scheme)
             headers = {"User-Agent": "tickgate", **login.headers, **headers}
-            if self._sock is not None and time.monotonic() - self._used_at < _MAX_IDLE_S:
+            if self._sock is not None and time.monotonic() - self._used_at < MAX_IDLE_S:
                 with suppress(*_HUNG_UP):  # A server may close an idle connection at any moment.
                     return self._exchange(self._sock, target, body, headers, login)
             return self._exchange(self._open(), target, body, headers, login)

@@ -8,6 +8,7 @@ import asyncio
 import errno
 import socket
 import time
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -57,8 +58,10 @@ class CannotListen(Exception):
 class Server:
     """Listens from when it is made, on the running loop, until `close`. Raises CannotListen."""
 
-    def __init__(self, options: ServerOptions, token: str | None, routes: Routes) -> None:
+    def __init__(self, options: ServerOptions, token: str | None, routes: Routes, *, for_people: bool = False) -> None:
+        """`for_people` has a browser ask for the token, as a password."""
         self._routes, self._token = routes, token
+        self._challenge = 'Basic realm="tickgate", charset="UTF-8"' if for_people else "Bearer"
         own_name = socket.gethostname()
         names = ["localhost", own_name, *(own_name.partition(".")[0] + domain for domain in _LOCAL_DOMAINS)]
         self._hosts = {name.strip().lower().rstrip(".") for name in [*names, *options.hosts]}
@@ -170,7 +173,8 @@ class Server:
         if not self._is_our_host(headers.get(b"host", b"localhost").decode("latin-1")):  # HTTP/1.0 may omit it.
             return _refusal(421, "Use this machine's IP address, or add the name to hosts in the graph file.")
         if not self._is_authorized(headers.get(b"authorization", b"")):
-            return _refusal(401, 'Send "Authorization: Bearer TOKEN".', ("WWW-Authenticate", "Bearer"))
+            fix = 'Give the token as the password, with any name; or send "Authorization: Bearer TOKEN".'
+            return _refusal(401, fix, ("WWW-Authenticate", self._challenge))
         if request.method not in (b"GET", b"HEAD"):
             return _refusal(405, "This server is read-only.", ("Allow", "GET, HEAD"))
         route = self._routes.get(request.target.partition(b"?")[0].decode("latin-1"))
@@ -191,6 +195,9 @@ class Server:
 
     def _is_authorized(self, header: bytes) -> bool:
         scheme, _, given = header.partition(b" ")
+        if scheme.lower() == b"basic":
+            with suppress(ValueError):
+                scheme, given = b"bearer", b64decode(given).partition(b":")[2]
         return self._token is None or (
             scheme.lower() == b"bearer" and compare_digest(given.strip(), self._token.encode())
         )

@@ -1,0 +1,38 @@
+"""`estimate`."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from tickgate.cli.terminal import columns, show_progress, spell_size, spell_span
+from tickgate.config.plan import GraphPlan
+from tickgate.observability.config import ObservabilityConfig, configure_observability
+from tickgate.sim.estimate import SinkEstimate, estimate
+
+
+def show_estimate(plan: GraphPlan, duration_s: float | None, seed: int, as_json: bool) -> None:
+    configure_observability(ObservabilityConfig("error"))  # Its outages are its own doing.
+    try:
+        found = estimate(plan, duration_s, seed, lambda doing: show_progress(f"running the graph {doing}"))
+    finally:
+        show_progress("")
+    if as_json:
+        click.echo(json.dumps(asdict(found), indent=2))
+        return
+    for name, sink in found.sinks.items():
+        click.echo(f"{name} ({sink.type})\n{columns(_rows(sink), '  ')}\n")
+    click.echo(f"The whole gateway takes at most {spell_size(found.worst_case_memory_bytes)} of memory.")
+    click.echo(f"From {spell_span(found.simulated_s)} of simulated devices; a month is 30 days.")
+
+
+def _rows(sink: SinkEstimate) -> list[tuple[str, str]]:
+    rows = [("Records", f"{sink.records_a_month:,} a month")]
+    if sink.wire_bytes_a_month is not None:
+        rows.append(("On the wire", f"{sink.wire_bytes_a_month / 1e6:,.1f} MB a month"))
+    if sink.offline_bytes_a_day is None:
+        rows.append(("Outage", "it has no spool, so only the newest values are kept"))
+    elif sink.outage_days is not None:
+        writes = f"{sink.offline_commits_a_day:,} commits and {spell_size(sink.offline_bytes_a_day)} a day"
+        rows += [("Outage", f"{sink.outage_days:,.1f} days at full resolution"), ("Card, offline", writes)]
+    return [*rows, ("Memory", f"at most {spell_size(sink.worst_case_memory_bytes)}")]

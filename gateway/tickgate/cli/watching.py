@@ -1,0 +1,52 @@
+"""`watch`."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tickgate.cli import status_view
+from tickgate.cli.live_view import LiveView
+from tickgate.cli.operating import ask_or_exit
+from tickgate.cli.status_view import Status
+from tickgate.cli.terminal import printable
+from tickgate.service.control_client import ControlError, ask
+
+
+def watch_gateway(folder: Path, every_s: float, duration_s: float | None) -> None:
+    first = ask_or_exit(folder, "status")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the terminal is handed back.
+    if not sys.stdout.isatty():
+        for status in _statuses(folder, first, every_s, duration_s):
+            click.echo(status if isinstance(status, str) else "\n".join(_plain_lines(status)))
+        return
+    view = LiveView()
+    with view.on_screen():
+        for status in _statuses(folder, first, every_s, duration_s):
+            view.show(*((None, [status]) if isinstance(status, str) else (status, [])))
+
+
+def _statuses(folder: Path, first: Status, every_s: float, duration_s: float | None) -> Iterator[Status | str]:
+    """Or why there is none: it outlasts a restart of the gateway."""
+    ends_at = time.monotonic() + (float("inf") if duration_s is None else duration_s)
+    yield first
+    while time.monotonic() + every_s <= ends_at:
+        time.sleep(every_s)
+        try:
+            yield ask(folder, "status")
+        except ControlError as error:
+            yield str(error)
+
+
+def _plain_lines(status: Status) -> Iterator[str]:
+    """Each stands alone, for grep."""
+    lines = [status_view.headline(status), *(f"problem {problem}" for problem in status["problems"])]
+    lines += ["source {}: {}, age {}, {} errors, {}".format(*row) for row in status_view.source_rows(status)]
+    for edge in status["edges"]:
+        figures = [f"depth {edge['depth']}/{edge['capacity']}", f"{edge['taken']:,} passed", status_view.losses(edge)]
+        lines.append(f"edge {status_view.edge_name(edge)}: {', '.join(filter(None, figures))}")
+    lines += ["sink {}: {}, {} waiting, {} delivered, spool {}".format(*row) for row in status_view.sink_rows(status)]
+    return (f"{status['time'][:19]}Z {printable(line)}" for line in lines)

@@ -1,0 +1,90 @@
+"""Each job in graphs/, tested as a user would test a graph of their own."""
+
+from datetime import datetime
+from itertools import pairwise
+
+import pytest
+
+from support.gateway import readings_in
+from support.shared import ROOT
+from tickgate.config.graph import load_graph
+from tickgate.sim.estimate import estimate
+from tickgate.sim.faults import BadFault
+from tickgate.testing import simulate
+
+GRAPHS = ROOT / "graphs"
+
+
+@pytest.mark.parametrize("graph", sorted(GRAPHS.glob("*.toml")), ids=lambda path: path.stem)
+def test_it_has_no_warning(graph):
+    assert load_graph(graph).warnings == []
+
+
+def test_greenhouse_the_frost_alarm_skips_the_window():
+    run = simulate(GRAPHS / "greenhouse.toml", "595s", values={"air.temperature": {"0s": 8, "205s": 1.5, "6m": 4}})
+    alarms = run.records("home", stream="frost")
+    assert [(alarm["time"][14:19], alarm["values"]) for alarm in alarms] == [
+        ("03:30", {"frost": True}),
+        ("06:00", {"frost": False}),
+    ]
+    assert run.values("home", "temperature", "air", "minute")[2:5] == pytest.approx([8, 4.75, 1.5], abs=0.01)
+    for source in ("air", "co2", "light", "soil", "probe"):
+        assert len(run.records("home", source, "minute")) == 10
+        assert len([r for r in run.records("history", source) if "stream" not in r]) == 60
+
+
+def test_solar_gives_five_minute_statistics_within_the_sims_allowance():
+    run = simulate(GRAPHS / "solar.toml", "599s", values={"battery.battery_voltage": {"0s": 12.0, "150s": 13.0}})
+    first, _ = run.records("cloud", "battery")
+    stats = first["stats"]["battery_voltage"]
+    assert (stats["min"], first["values"]["battery_voltage"], stats["max"]) == pytest.approx((12, 12.5, 13), abs=0.01)
+    assert [set(r["values"]) for r in run.records("cloud", "charger")] == [
+        {"panel_power", "yield_today", "charge_state"}
+    ] * 2
+    assert estimate(load_graph(GRAPHS / "solar.toml"), 600).sinks["cloud"].wire_bytes_a_month < 25e6
+
+
+def test_metering_a_dead_meter_costs_the_others_nothing():
+    run = simulate(GRAPHS / "metering.toml", "899s", faults="unplug flat_7", values={"flat_1.energy_import": 1500})
+    counts = {n: len(run.values("live", "power", f"flat_{n}")) for n in range(1, 13)}
+    assert counts == {n: 0 if n == 7 else 60 for n in range(1, 13)}
+    assert len(run.values("live", "power_import", "grid")) == 60
+    assert (len(run.records("bills")), run.values("bills", "energy_import", "flat_1")) == (12, [1500])
+
+
+def test_air_quality_loses_no_minute_while_the_wifi_comes_and_goes():
+    run = simulate(GRAPHS / "air_quality.toml", "1199s", faults="cut cloud at 1m for 3m every 5m")
+    assert [len(run.records("cloud", source)) for source in ("dust", "co2", "air")] == [20] * 3
+    assert readings_in(run.records("cloud"), "pm2_5") == len(run.values("scrape", "pm2_5")) > 1100
+
+
+def test_boat_has_a_point_every_ten_seconds_through_an_outage():
+    run = simulate(GRAPHS / "boat.toml", "5m", faults="cut shore for 4m")
+    times = [record["time"] for record in run.records("shore") if "latitude" in record["values"]]
+    assert 30 <= len(times) <= 31
+    assert {round((b - a).total_seconds()) for a, b in pairwise(sorted(map(datetime.fromisoformat, times))[:30])} == {
+        10
+    }
+    assert run.books["sources"]["gps"]["read"] > 10 * 290
+
+
+def test_machine_counts_each_line_in_its_second_and_reports_a_stop_at_once():
+    run = simulate(GRAPHS / "machine.toml", "10s", faults="set rig.running=0 at 4.5s for 1s")
+    assert [r["stats"]["vibration"]["count"] for r in run.records("plant", "rig", "second")][1:9] == [200] * 8
+    changes = [(r["time"][17:21], r["values"]["running"]) for r in run.records("plant") if "running" in r["values"]]
+    assert changes == [("00.1", 1), ("04.5", 0), ("05.5", 1)]
+    assert len(run.values("plant", "power")) == 10
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ({"values": {"air.temprature": 1}}, 'did you mean "temperature"'),
+        ({"values": {"aer.temperature": 1}}, 'did you mean "air"'),
+        ({"faults": "set air.temperature=1,5"}, "decimal point"),
+        ({"faults": "set air 5"}, "set air.temperature=-2"),
+    ],
+)
+def test_a_script_that_names_nothing_is_refused(script, message):
+    with pytest.raises(BadFault, match=message):
+        simulate(GRAPHS / "greenhouse.toml", "1m", **script)
