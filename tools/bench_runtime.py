@@ -1,14 +1,16 @@
 """CPU a message through source → map → sink: a new message in the map, bursts of 500.
 
-With `--peer PYTHON`, an interpreter that has meridian-runtime, the same graph is measured on that runtime too.
+The same graph is measured on meridian-runtime, whose API it shares.
 """
 
 import argparse
 import importlib
-import statistics
 import subprocess
 import time
+from pathlib import Path
 from typing import Any
+
+from figures import judge, ratios, spread
 
 BURST = 500
 
@@ -58,22 +60,25 @@ def microseconds_a_message(package: str, total: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", metavar="PYTHON")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.as_peer:
         print(microseconds_a_message("meridian", 10_000))
         return
-    costs: dict[str, list[float]] = {"tickgate": []}
-    for _ in range(arguments.runs):
-        costs["tickgate"].append(microseconds_a_message("tickgate", 500_000))
-        if arguments.peer:
-            peer = subprocess.run([arguments.peer, __file__, "--as-peer"], capture_output=True, text=True, check=True)
-            costs.setdefault("meridian-runtime", []).append(float(peer.stdout.split()[-1]))
-    for name, runs in costs.items():
-        ratio = statistics.median(runs) / statistics.median(costs["tickgate"])
-        print(f"{name}: {statistics.median(runs):.2f} µs a message ({min(runs):.2f} to {max(runs):.2f}), {ratio:.0f}×")
+    import contenders  # The peer's Python lacks what this imports.
+
+    peer: list[str | Path] = [
+        contenders.python_with("meridian", "meridian-runtime==1.2.0"),
+        Path(__file__),
+        "--as-peer",
+    ]
+    ours, theirs = [], []
+    for _ in range(arguments.rounds):
+        ours.append(microseconds_a_message("tickgate", 500_000))
+        theirs.append(float(subprocess.run(peer, capture_output=True, text=True, check=True).stdout.split()[-1]))
+    print(f"CPU µs a message: {spread(ours)}; meridian-runtime's: {spread(theirs)}")
+    judge("The runtime's rate, times meridian-runtime's", ratios(theirs, ours), at_least=40)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ class Usage(NamedTuple):
     wakeups: int  # Voluntary context switches, over all living threads.
     cpu_s: float
     threads: int
+    descriptors: int
+    peak_mib: float
 
 
 def usage(pid: int) -> Usage:
@@ -32,15 +34,17 @@ def usage(pid: int) -> Usage:
         sum(_number(task / "status", "voluntary_ctxt_switches") for task in tasks),
         sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9,
         len(tasks),
+        len(list(Path(f"/proc/{pid}/fd").iterdir())),
+        _number(Path(f"/proc/{pid}/status"), "VmHWM") / 1024,
     )
 
 
-def wait_until(predicate: Callable[[], object], what: str, timeout_s: float = 30) -> None:
+def wait_until(predicate: Callable[[], object], what: str, timeout_s: float = 30, every_s: float = 0.05) -> None:
     deadline = time.monotonic() + timeout_s
     while not predicate():
         if time.monotonic() > deadline:
             raise SystemExit(f"waited {timeout_s:g} s for {what}")
-        time.sleep(0.05)
+        time.sleep(every_s)
 
 
 @contextmanager
@@ -71,12 +75,12 @@ def serial_device(link: Path) -> Iterator[BufferedWriter]:
 
 
 @contextmanager
-def broker(folder: Path) -> Iterator[int]:
+def broker(folder: Path, port: int = 0) -> Iterator[int]:
     """The port of a Mosquitto on 127.0.0.1."""
     program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
     if program is None:
         raise SystemExit("mosquitto is not installed. Run: sudo apt install mosquitto")
-    port = free_port()
+    port = port or free_port()
     config = folder / "mosquitto.conf"
     config.write_text(
         f"user {pwd.getpwuid(os.getuid()).pw_name}\nallow_anonymous true\nset_tcp_nodelay true\n"
@@ -88,15 +92,15 @@ def broker(folder: Path) -> Iterator[int]:
 
 
 @contextmanager
-def subscription(port: int, topic: str) -> Iterator[list[bytes]]:
-    """A list that grows by each message's payload."""
-    payloads: list[bytes] = []
+def subscription(port: int, topic: str) -> Iterator[list[tuple[float, bytes]]]:
+    """A list that grows by each message's monotonic time and payload."""
+    payloads: list[tuple[float, bytes]] = []
     subscribed = threading.Event()
     client = Client(CallbackAPIVersion.VERSION2)
     client.on_subscribe = lambda *_: subscribed.set()
-    client.on_message = lambda _, __, message: payloads.append(bytes(message.payload))
+    client.on_message = lambda _, __, message: payloads.append((time.monotonic(), bytes(message.payload)))
     client.connect("127.0.0.1", port)
-    client.subscribe(topic, 1)
+    client.subscribe(topic, 0)  # Acknowledging would make the subscriber the slowest part.
     client.loop_start()
     try:
         wait_until(subscribed.is_set, "the subscription")
