@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-system lint docs bench clean
+.PHONY: demo test test-system lint docs bench soak clean
 
 demo: $(VENV)/.runtime
 	@$(BIN)/tickgate demo
@@ -27,8 +27,14 @@ docs: $(VENV)/.dev
 bench: $(VENV)/.dev
 	@tools/install-test-programs
 	$(BIN)/python tools/bench_runtime.py
-	$(BIN)/python tools/bench_footprint.py
+	$(BIN)/python tools/bench_serial.py
+	$(BIN)/python tools/bench_greenhouse.py
+	$(BIN)/python tools/bench_growth.py
 	$(BIN)/python tools/bench_outage.py
+
+soak: $(VENV)/.dev
+	@tools/install-test-programs
+	$(BIN)/python tools/soak.py
 
 clean:
 	rm -rf $(VENV) dist

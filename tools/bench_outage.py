@@ -5,7 +5,6 @@ import math
 import multiprocessing
 import os
 import re
-import statistics
 import tempfile
 import time
 from collections import defaultdict
@@ -13,7 +12,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from figures import judge, spread
 from tickgate.config.graph import parse_graph
 from tickgate.kit.uplinks import Accepted, Outcome, TryAgain, Uplink, UplinkContext
 from tickgate.observability.config import ObservabilityConfig, configure_observability
@@ -124,8 +125,15 @@ def store_backlog(folder: Path, count: int) -> None:
             store.insert(("cloud", READINGS), compress(lines), len(lines))
 
 
-def drain(folder: Path) -> tuple[int, float, list[float]]:
-    """Peak memory in KiB, seconds, and each live record's delay. The server answers in 5 ms."""
+class Drain(NamedTuple):
+    peak_mib: float
+    seconds: float
+    cpu_s: float
+    delays_ms: list[float]  # Of each live record.
+
+
+def drain(folder: Path) -> Drain:
+    """The server answers in 5 ms."""
     delays_ms, took = [], []
 
     def take(record: Record) -> None:
@@ -133,15 +141,26 @@ def drain(folder: Path) -> tuple[int, float, list[float]]:
             delays_ms.append((time.time_ns() - record.time_ns) / 1e6)
 
     async def script(gateway: Gateway) -> None:
-        began = time.monotonic()
-        await asyncio.sleep(5)
-        while len(gateway.parts.sinks[0].backlog) > 10:
+        began = time.monotonic(), time.process_time()
+        await asyncio.sleep(1)
+        while len(gateway.parts.sinks[0].backlog) > 10 or len(delays_ms) < 20:
             await asyncio.sleep(0.1)
-        took.append(time.monotonic() - began)
+        took.extend([time.monotonic() - began[0], time.process_time() - began[1]])
 
     graph = AIR.format("100ms") + SINK.format("256MB") + 'backlog = "live_first"'
     run(graph, folder, Server(take, delay_s=0.005), script, False)
-    return own("status", "VmHWM"), took[0], delays_ms
+    return Drain(own("status", "VmHWM") / 1024, took[0], took[1], delays_ms)
+
+
+def compare_backlogs(folders: Sequence[Path]) -> None:
+    drains = {}
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as apart:
+        for folder, count in zip(folders, (0, 100_000, 1_000_000), strict=True):
+            apart.apply(store_backlog, (folder, count))
+            each = drains[count] = apart.apply(drain, (folder,))
+            cost = f"{each.seconds:.0f} s to drain, {each.cpu_s / count * 1e6:.1f} CPU µs a record; " if count else ""
+            print(f"A backlog of {count:,}: {cost}{each.peak_mib:.1f} MiB; live delay in ms {spread(each.delays_ms)}")
+    judge("CPU a record, at ten times the backlog", [drains[1_000_000].cpu_s / drains[100_000].cpu_s / 10], at_most=1.5)
 
 
 def healthy_day(folder: Path, window: bool) -> str:
@@ -160,18 +179,10 @@ def healthy_day(folder: Path, window: bool) -> str:
 
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as name:
-        folders = [Path(tempfile.mkdtemp(dir=name)) for _ in range(5)]
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as apart:
-            apart.apply(store_backlog, (folders[1], 1_000_000))
-            (idle_kib, _, idle), (kib, seconds, delays) = (apart.apply(drain, (folder,)) for folder in folders[:2])
-        print(
-            f"A million records: {seconds:.0f} s to drain, {(kib - idle_kib) / 1024:.2f} MiB more at the peak; live "
-            f"delay median {statistics.median(delays):.0f} ms, at most {max(delays):.0f} "
-            f"(with no backlog {statistics.median(idle):.0f} and {max(idle):.0f})",
-            flush=True,
-        )
-        print(healthy_day(folders[2], False), healthy_day(folders[3], True), sep="\n", flush=True)
-        print(long_outage(folders[4]))
+        folders = [Path(tempfile.mkdtemp(dir=name)) for _ in range(6)]
+        compare_backlogs(folders[:3])
+        print(healthy_day(folders[3], False), healthy_day(folders[4], True), sep="\n", flush=True)
+        print(long_outage(folders[5]))
 
 
 if __name__ == "__main__":

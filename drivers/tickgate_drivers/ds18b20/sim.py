@@ -1,6 +1,7 @@
 """A simulated DS18B20, as the kernel's w1_therm driver shows it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tickgate.kit.models import FileModel
 from tickgate.kit.options import Duration, option
@@ -13,6 +14,7 @@ _ALARMS_AND_SETTINGS = b"\x4b\x46\x7f\xff"
 _POWER_ON = b"\x50\x05" + _ALARMS_AND_SETTINGS + b"\x0c\x10"
 
 
+@lru_cache
 def dallas_crc(data: bytes) -> int:
     crc = 0
     for byte in data:

@@ -144,14 +144,14 @@ class SerialPort:
     def _watch(self) -> None:
         if self._serial is not None:
             fd = self._serial.fileno()
-            asyncio.get_running_loop().add_reader(fd, self._on_readable, fd)
+            self._loop = asyncio.get_running_loop()
+            self._loop.add_reader(fd, self._on_readable, fd)
 
     def _on_readable(self, fd: int) -> None:
         for tap in self._taps:
             if tap.is_busy():  # The kernel holds the bytes for the moment that this takes.
-                loop = asyncio.get_running_loop()
-                loop.remove_reader(fd)
-                self._resume = loop.call_later(_BUSY_PAUSE_S, self._watch)
+                self._loop.remove_reader(fd)
+                self._resume = self._loop.call_later(_BUSY_PAUSE_S, self._watch)
                 return
         try:
             if self._read(fd):
@@ -164,7 +164,7 @@ class SerialPort:
 
     def _read(self, fd: int) -> bool:
         if data := os.read(fd, _READ_BYTES):
-            self._heard, self.heard_at = True, asyncio.get_running_loop().time()
+            self._heard, self.heard_at = True, self._loop.time()
             for tap in self._taps:
                 tap.on_bytes(data)
         return bool(data)

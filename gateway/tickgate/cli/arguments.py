@@ -1,7 +1,10 @@
 """Arguments that several commands share."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,10 +76,16 @@ def load_or_exit(graph: Path) -> "GraphPlan":
         sys.exit(EXIT_INVALID_GRAPH)
 
 
-def import_logging() -> None:
-    """structlog imports rich wherever it is installed, which costs 4 MiB and gives us nothing."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        import structlog  # noqa: F401
+@contextmanager
+def importing_the_gateway() -> Iterator[None]:
+    """Without rich, which structlog imports wherever it is installed, and which costs 4 MiB. And without the garbage
+    collector, which has nothing to find in the program itself, now or later."""
+    from tickgate.core._imports import leaving_out
 
-        del sys.modules["rich"]
+    gc.disable()
+    try:
+        with leaving_out("rich", is_optional=True):
+            yield
+        gc.freeze()
+    finally:
+        gc.enable()

@@ -1,9 +1,8 @@
 """Finding drivers, nodes and uplinks by name. Each is imported only when asked for."""
 
-import pkgutil
+import importlib
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import entry_points
+from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -55,6 +54,8 @@ class BrokenDriver(Exception):
 @cache
 def installed_drivers() -> dict[str, str]:
     """Ours and other packages' alike, by name: "module:Class", or a package that holds profile.toml."""
+    from importlib.metadata import entry_points
+
     found = {fold(point.name): point.value for point in entry_points(group=DRIVER_GROUP)}
     return dict(sorted((found | FEED_DRIVERS).items()))
 
@@ -69,7 +70,8 @@ def working_drivers() -> dict[str, type[Driver]]:
 
 
 def load(reference: str) -> Any:
-    return pkgutil.resolve_name(reference)
+    module, _, names = reference.partition(":")
+    return reduce(getattr, names.split(".") if names else [], importlib.import_module(module))
 
 
 def is_profile_path(name_or_path: str) -> bool:
@@ -81,6 +83,8 @@ def load_driver(name_or_path: str | Path, folder: Path = Path()) -> type[Driver]
     written = str(name_or_path).strip()
     if isinstance(name_or_path, Path) or is_profile_path(written):
         return _load_profile(folder / written)
+    if ours := _own_driver(fold(written)):
+        return ours
     installed = installed_drivers()
     if fold(written) not in installed:
         raise UnknownDriver(f"unknown driver {quote(written)}{suggest(written, installed)}")
@@ -94,6 +98,18 @@ def load_driver(name_or_path: str | Path, folder: Path = Path()) -> type[Driver]
     if not (isinstance(found, type) and issubclass(found, Driver)):
         raise BrokenDriver(f"{broken}: its entry point names neither a driver class nor a package with profile.toml")
     return found
+
+
+def _own_driver(name: str) -> type[Driver] | None:
+    """By its folder, which is what its entry point names too. Reading the entry points costs 2 MiB."""
+    package = f"tickgate_drivers.{name}"
+    with suppress(ImportError):  # The entry points then say what is wrong.
+        if name.isidentifier() and not name.startswith("_"):
+            if (profile := Path(load(package).__path__[0], "profile.toml")).exists():
+                return _load_profile(profile)
+            members = vars(load(f"{package}.driver")).values()
+            return next(m for m in members if isinstance(m, type) and issubclass(m, Driver) and package in m.__module__)
+    return None
 
 
 def _load_profile(path: Path) -> type[Driver]:

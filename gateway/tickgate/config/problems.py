@@ -1,6 +1,5 @@
 """What is wrong with a graph file, gathered so that all of it is reported at once."""
 
-import difflib
 import json
 from collections.abc import Iterable
 
@@ -59,6 +58,8 @@ def quote(value: object) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
+    import difflib  # A valid graph never needs it.
+
     folded = {choice.lower(): choice for choice in known}
     if near := difflib.get_close_matches(name.lower()[:80], folded, n=1):
         return f"; did you mean {quote(folded[near[0]])}?"

@@ -1,7 +1,7 @@
 """A queue that finds the oldest and newest message of a key in constant time."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tickgate.core.message import Message
@@ -15,10 +15,12 @@ class KeyedQueue:
 
     __slots__ = ("_entries", "_next_number", "numbers_by_key")
 
-    def __init__(self) -> None:
+    def __init__(self, messages: Iterable[Message]) -> None:
         self._entries: OrderedDict[int, tuple[str, Message]] = OrderedDict()
         self._next_number = 0
         self.numbers_by_key: dict[str, deque[int]] = {}
+        for message in messages:
+            self.append(message)
 
     def __len__(self) -> int:
         return len(self._entries)

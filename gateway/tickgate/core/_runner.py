@@ -124,6 +124,8 @@ class Runner:
                     lanes.append(lane)
                 else:
                     lane.ready = False
+                    if type(lane.queue) is not deque:  # Its overflow is over.
+                        lane.queue = deque()
         finally:  # After Ctrl-C or sys.exit() in a handler, the rest must still drain.
             self._listed[band] = False
             self._enlist(band)
@@ -166,12 +168,12 @@ class Runner:
                 self.offer(inlet._lane)
 
     def _deliver(self, lane: Lane, most: int) -> int:
-        edge, handler, take = lane.edge, self.handler, lane.queue.popleft
+        edge, handler = lane.edge, self.handler
         port = edge.target_port.name
         count = 0
         try:
             for count in range(1, min(most, len(lane.queue)) + 1):  # noqa: B007
-                message = take()
+                message = lane.queue.popleft()
                 try:
                     handler(port, message)
                 except Exception as error:

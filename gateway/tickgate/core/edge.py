@@ -73,13 +73,13 @@ class Edge:
         self._select = select
         self._classes = target_port.classes
         self._screens = select is not None or not all(issubclass(cls, self._classes) for cls in source_port.classes)
-        self._data = Lane(self, NORMAL_BAND, KeyedQueue() if isinstance(policy, Latest | Coalesce) else deque())
+        self._data = Lane(self, NORMAL_BAND, deque())  # It gets an index of keys only when it overflows.
         self._lanes = {NORMAL_BAND: self._data}  # The other two are made on first use.
 
     @property
     def bound(self) -> int:
         """The most that `depth` can be, given the lanes in use."""
-        keys = MAX_KEYS if isinstance(self._data.queue, KeyedQueue) else 0
+        keys = MAX_KEYS if isinstance(self.policy, Latest | Coalesce) else 0
         reserve = 0 if isinstance(self.policy, Block) else RESERVE
         return self.capacity + keys + (len(self._lanes) - 1) * (self.capacity + reserve)
 
@@ -161,8 +161,10 @@ class Edge:
                 self.dropped += 1
             queue.append(message)
             return _OK
-        if not isinstance(policy, Drop) and isinstance(queue, KeyedQueue):
+        if not isinstance(policy, Drop):
             key = key_of(message.payload)
+            if not isinstance(queue, KeyedQueue):
+                queue = lane.queue = KeyedQueue(queue)
             if key in queue.numbers_by_key:
                 return self._combine(queue, key, message, policy)
             if len(queue) < self.capacity + MAX_KEYS:
@@ -186,18 +188,18 @@ class Edge:
 
     def _refill(self, lane: Lane) -> None:
         """Move on what waits for the lane, as far as room and the policy allow."""
-        queue, waiting = lane.queue, lane.waiting
+        waiting = lane.waiting
         while waiting:
             try:
-                if len(queue) < self.capacity:
-                    queue.append(waiting[0])
+                if len(lane.queue) < self.capacity:
+                    lane.queue.append(waiting[0])
                 elif self._overflow(lane, waiting[0]) is _BLOCKED:
                     break
             except Exception as error:  # From the payload's route_key(), with no caller left to tell.
                 self.dropped += 1
                 self._report(error)
             waiting.popleft()
-        if queue and not lane.ready:
+        if lane.queue and not lane.ready:
             self.target._runner.offer(lane)
         if not waiting:
             self.source._runner.unblock(lane)

@@ -7,9 +7,7 @@ def crc8(data: bytes) -> int:
     """Sensirion's and Aosong's: polynomial 0x31, starting at 0xFF."""
     crc = 0xFF
     for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc << 1 ^ 0x31 if crc & 0x80 else crc << 1) & 0xFF
+        crc = _CRC8_TABLE[crc ^ byte]
     return crc
 
 
@@ -34,4 +32,11 @@ def _crc16_of_byte(crc: int) -> int:
     return crc
 
 
+def _crc8_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = (crc << 1 ^ 0x31 if crc & 0x80 else crc << 1) & 0xFF
+    return crc
+
+
+_CRC8_TABLE = bytes(map(_crc8_of_byte, range(256)))
 _CRC16_TABLE = [_crc16_of_byte(byte) for byte in range(256)]

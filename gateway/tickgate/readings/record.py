@@ -8,6 +8,8 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii as _encode_text
+from math import isfinite
 from typing import Any, Self
 
 from tickgate.readings.fields import Value
@@ -72,8 +74,8 @@ class Record:
 
     def to_json(self) -> str:
         text = (
-            f'{_json_head(self.gateway, self.source, self.stream)}"id":{_encode(self.id)},'
-            f'"time":"{format_time(self.time_ns)}","values":{_encode(self.values)}'
+            f'{_json_head(self.gateway, self.source, self.stream)}"id":{_encode_text(self.id)},'
+            f'"time":"{format_time(self.time_ns)}","values":{_encode_values(self.values)}'
         )
         if self.kinds and (kinds := {name: self.kinds[name] for name in self.values if name in self.kinds}):
             text += f',"kinds":{_encode(kinds)}'
@@ -112,9 +114,18 @@ class Record:
         )
 
 
+def _encode_values(values: Mapping[str, Value]) -> str:
+    """As `_encode` would, whose setting up costs more than a few numbers do."""
+    pairs = [
+        f"{_encode_text(name)}:{repr(value) if type(value) is float and isfinite(value) else _encode(value)}"
+        for name, value in values.items()
+    ]
+    return f"{{{','.join(pairs)}}}"
+
+
 def format_time(time_ns: int) -> str:
     seconds, nanoseconds = divmod(time_ns, 1_000_000_000)
-    return f"{_format_second(seconds)}.{nanoseconds // MICROSECOND_NS:06d}Z"
+    return f"{_format_second(seconds)}.{str(nanoseconds // MICROSECOND_NS).zfill(6)}Z"
 
 
 def parse_time(text: str) -> int:

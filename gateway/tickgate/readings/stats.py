@@ -39,11 +39,14 @@ class Stats:
         self.count += later.count
         self.last = later.last
         self.sum = _add(self.sum, later.sum)
-        self.min = min(self.min, later.min)
-        self.max = max(self.max, later.max)
+        if later.min < self.min:
+            self.min = later.min
+        if later.max > self.max:
+            self.max = later.max
         self.sum_squares = _add(self.sum_squares, later.sum_squares)
-        self.sin_sum = _add(self.sin_sum, later.sin_sum)
-        self.cos_sum = _add(self.cos_sum, later.cos_sum)
+        if self.sin_sum is not None:
+            self.sin_sum = _add(self.sin_sum, later.sin_sum)
+            self.cos_sum = _add(self.cos_sum, later.cos_sum)
 
     def value(self, kind: str) -> Value:
         """The one value that stands for all the readings."""

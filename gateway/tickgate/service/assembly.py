@@ -33,6 +33,7 @@ _POLICIES: dict[str, Policy] = {
     "coalesce": coalesce(coalesce_records),
 }
 _CONTROL_CAPACITY = 16
+_MAX_SLACK_S = 0.05
 _UNSPOOLED_BYTES = 1_000_000  # A sink with no spool still stores what a checkpoint makes it.
 
 
@@ -71,6 +72,18 @@ class Assembly:
             for what, place in self.wires.items():
                 if what in old.wires:
                     self.graph.edges[place] = old.graph.edges[old.wires[what]]
+        self._give_slack()
+
+    def _give_slack(self) -> None:
+        """A stream need not hurry if it has no events, and all who take it send in batches."""
+        waits_s: dict[Node, float] = {source: _MAX_SLACK_S for source in self.sources if not source.screen.has_events}
+        for edge in self.graph.edges:
+            if edge.source in waits_s:
+                gather_s = edge.target.courier.uplink.gather_s if isinstance(edge.target, Sink) else 0.0
+                waits_s[edge.source] = min(waits_s[edge.source], gather_s / 2)
+        for source in self.sources:
+            if type(source) is StreamingSource:
+                source.slack_s = 0.0 if source.settings.every_s else waits_s.get(source, 0.0)
 
     def _wire_up(self) -> None:
         plan = self.plan

@@ -165,6 +165,7 @@ class Gateway:
         running = set(self._tasks.owners())
         for source in self.parts.sources:
             if source not in running:
+                source.step_after = self.stepper.step_after
                 self._tasks.start(source, source.run())
         self._tasks.start(self._checkpoints, self._checkpoints.run())
 

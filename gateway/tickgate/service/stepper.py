@@ -2,8 +2,12 @@
 
 import asyncio
 import math
+from collections.abc import Callable
+from typing import TypeVar
 
 from tickgate.core import Scheduler
+
+T = TypeVar("T")
 
 
 class Stepper:
@@ -25,6 +29,16 @@ class Stepper:
     def prove_alive(self) -> None:
         """Returns only if the scheduler can still take a step."""
         self._step()
+
+    def step_after(self, work: Callable[[T], None], argument: T) -> None:
+        """Work that gives the scheduler messages. Stepping right after it spares the loop a turn."""
+        was_soon, self._soon = self._soon, True
+        try:
+            work(argument)
+        finally:
+            self._soon = was_soon
+            if not was_soon:
+                self._step()
 
     def _step_soon(self) -> None:
         if not self._soon:

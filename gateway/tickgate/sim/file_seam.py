@@ -2,6 +2,7 @@
 
 import errno
 import os
+from functools import lru_cache
 from pathlib import PurePath
 
 from tickgate.buses.files import FileSystem
@@ -24,8 +25,8 @@ class SimulatedFiles(FileSystem):
         raise _absent()
 
     def glob(self, pattern: str) -> list[str]:
-        files = [PurePath(path) for device in self._devices if device.model for path in device.model.files()]
-        return sorted({str(path) for file in files for path in (file, *file.parents) if path.match(pattern)})
+        files = [file for device in self._devices if device.model for file in device.model.files()]
+        return sorted({path for file in files for path in _matches(file, pattern)})
 
     def disk_space(self, path: str) -> tuple[int, int]:
         for device in self._devices:
@@ -34,6 +35,12 @@ class SimulatedFiles(FileSystem):
                     raise _timed_out()
                 return space[0], space[1]
         raise _absent()
+
+
+@lru_cache(maxsize=4096)
+def _matches(file: str, pattern: str) -> list[str]:
+    """Among a file and the folders that it is in."""
+    return [str(path) for path in (PurePath(file), *PurePath(file).parents) if path.match(pattern)]
 
 
 def _timed_out() -> OSError:

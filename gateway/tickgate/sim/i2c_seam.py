@@ -43,8 +43,9 @@ class SimulatedI2C:
             argument.value = _PLAIN_I2C
         elif request == smbus2.I2C_RDWR:
             bus = os.fstat(descriptor).st_ino
-            if any(on == bus and chip.block_while_hung() for (on, _), chip in self._chips.items()):
-                raise OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT))  # One chip holds the clock line for all.
+            for (on, _), chip in self._chips.items():
+                if chip.hung_until > 0 and on == bus and chip.block_while_hung():  # It holds the clock line for all.
+                    raise OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT))
             for message in argument.msgs[: argument.nmsgs]:
                 self._transfer(self._chips.get((bus, message.addr)), message)
         elif request != smbus2.I2C_SLAVE:

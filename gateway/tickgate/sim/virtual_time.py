@@ -4,12 +4,16 @@ import asyncio
 import math
 import selectors
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tickgate.core import Clock
 from tickgate.kit.blocking import Worker, attempt
 
 START_NS = 1_767_225_600 * 10**9  # 2026-01-01T00:00:00Z
+
+_MAX_BUSY_TURNS = 16
+
+T = TypeVar("T")
 
 
 class SteppedClock(Clock):
@@ -53,8 +57,13 @@ class _JumpingSelector(selectors.PollSelector):
     def __init__(self, clock: VirtualClock) -> None:
         super().__init__()
         self._clock = clock
+        self._busy_turns = 0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0 and self._busy_turns < _MAX_BUSY_TURNS:  # No time passes, so bytes can wait for the next look.
+            self._busy_turns += 1
+            return []
+        self._busy_turns = 0
         ready = super().select(None if timeout is None else 0)
         if timeout and not ready:
             self._clock.now += timeout
@@ -67,6 +76,17 @@ class InlineWorker(Worker):
     def __init__(self, name: str, clock: VirtualClock) -> None:
         super().__init__(name)
         self._clock = clock
+
+    async def call(self, function: Callable[[], T], timeout_s: float) -> T:
+        if self._turn.locked() or (self._running is not None and not self._running.done()):
+            return await super().call(function, timeout_s)
+        self._clock.blocked_s = 0.0
+        result, error = attempt(function)
+        if blocked_s := self._clock.blocked_s:  # Only then is there anything to wait for.
+            await super().call(lambda: self._clock.block(blocked_s), timeout_s)
+        if error is not None:
+            raise error
+        return cast(T, result)
 
     def _start(self, function: Callable[[], Any], outcome: asyncio.Future[Any]) -> None:
         self._clock.blocked_s = 0.0

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tickgate.core import Clock, Message, MessageType, Node, OutboxFull
 from tickgate.kit import BadFrame, DeviceError, Field, Value, Values
@@ -63,6 +63,7 @@ class Source(Node, ABC):
         self.started_at = clock.monotonic()
         self.read_at: float | None = None  # Monotonic.
         self.on_reading: Callable[[Record], None] | None = None
+        self.step_after: Callable[[Callable[[Any], None], Any], None] = lambda work, argument: work(argument)
         self.ended = asyncio.Event()  # Only a replay ends.
         self.ending: str | None = None  # Why, if it could not be played through.
         self._clock = clock

@@ -9,12 +9,16 @@ from tickgate.buses.links import StreamLink
 from tickgate.core import Clock
 from tickgate.core.edge import MAX_OUTBOX
 from tickgate.kit import BadFrame, NoReply, Values
+from tickgate.nodes.commands import Command
 from tickgate.readings import Record, Summary, replace_record
 from tickgate.sources.source import REOPEN_S, Source, SourceSettings
 
 _BAD_RUN_FRAMES = 5  # So many bad frames, over so long, with no reading between them, are more than boot noise.
 _BAD_RUN_S = 2.0
 _BABBLE_READS = 2  # One read that ends no frame may be only the LF of a CR LF.
+_BURST_FRAMES = 16  # A read that brings more is a batch already.
+
+_Read = tuple[list[bytes | BadFrame], int]  # With its time.
 
 
 class StreamingSource(Source):
@@ -32,6 +36,11 @@ class StreamingSource(Source):
         self._silence_timer: asyncio.TimerHandle | None = None
         self._bad_run = 0
         self._bad_since = 0.0
+        self.slack_s = 0.0
+        """How long frames may wait to be decoded together, which costs far less than waking the graph for each."""
+        self._undecoded: list[_Read] = []
+        self._decoded_at = -math.inf
+        self._catching_up: asyncio.TimerHandle | None = None
 
     def is_busy(self) -> bool:
         return self.settings.every_s is None and self.has_outbox() and not self.is_stalled()
@@ -45,7 +54,30 @@ class StreamingSource(Source):
             self._unframed_reads += 1
             return
         self._heard_at, self._unframed_reads = self._clock.monotonic(), 0
-        now_ns = self._clock.time_ns()
+        self._undecoded.append((frames, self._clock.time_ns()))
+        if self._heard_at >= self._decoded_at + self.slack_s or len(frames) > _BURST_FRAMES:
+            self.catch_up()
+        elif self._catching_up is None:
+            self._catching_up = asyncio.get_running_loop().call_later(self.slack_s, self.catch_up)
+
+    def catch_up(self) -> None:
+        """Decode what has come. Each frame keeps the time of its arrival."""
+        if self._catching_up is not None:
+            self._catching_up.cancel()
+        reads, self._undecoded, self._catching_up, self._decoded_at = self._undecoded, [], None, self._heard_at
+        if reads:
+            self.step_after(self._take_reads, reads)
+
+    def obey(self, command: Command) -> None:
+        self._take_reads(self._undecoded)
+        self._undecoded = []
+        super().obey(command)
+
+    def _take_reads(self, reads: list[_Read]) -> None:
+        for frames, now_ns in reads:
+            self._take_frames(frames, now_ns)
+
+    def _take_frames(self, frames: list[bytes | BadFrame], now_ns: int) -> None:
         keep = self._choose_keeper(len(frames))
         readings = self.counts.readings
         for frame in frames:
@@ -114,6 +146,7 @@ class StreamingSource(Source):
         except TimeoutError:
             raise NoReply(self._explain_silence()) from None
         finally:
+            self.catch_up()
             if self._silence_timer is not None:
                 self._silence_timer.cancel()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tickgate.cli.arguments import DURATION, GRAPH_OPTION, JSON, SEED, STATE_DIR, seconds
+from tickgate.cli.arguments import DURATION, GRAPH_OPTION, JSON, SEED, STATE_DIR, importing_the_gateway, seconds
 from tickgate.cli.completion import driver_names, source_names
 
 
@@ -128,9 +128,7 @@ def record(
     """
     if fast and not simulate:
         raise click.UsageError("--fast needs --simulate: real devices keep real time")
-    from tickgate.cli.arguments import import_logging
-
-    import_logging()
-    from tickgate.cli.recording import record_source
+    with importing_the_gateway():
+        from tickgate.cli.recording import record_source
 
     record_source(graph, source, output, duration, max_size, force, seed if simulate else None, fast)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR, import_logging
+from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR, importing_the_gateway
 
 
 def _listen(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
@@ -37,8 +37,8 @@ def demo(duration: float | None, seed: int, fast: bool, listen: str | None) -> N
     tickgate demo
     tickgate demo --fast --duration 1h
     """
-    import_logging()
-    from tickgate.cli.demo import run_demo
+    with importing_the_gateway():
+        from tickgate.cli.demo import run_demo
 
     run_demo(duration, seed, fast, listen)
 
@@ -104,9 +104,9 @@ def run(
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Until the run has handlers of its own.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    import_logging()
-    from tickgate.cli.running import DrillFlags, PageFlags, run_real, run_simulated
-    from tickgate.service.state_folder import chosen_state_folder
+    with importing_the_gateway():
+        from tickgate.cli.running import DrillFlags, PageFlags, run_real, run_simulated
+        from tickgate.service.state_folder import chosen_state_folder
 
     page = PageFlags(listen, allow_anonymous)
     if simulate:

@@ -1,16 +1,15 @@
 """One connection to a broker, from login to its end. It is never reopened, and never resends."""
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTMessage
 from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.properties import Properties
-from paho.mqtt.reasoncodes import ReasonCode
 
 from tickgate.kit.blocking import Worker
 from tickgate.uplinks.mqtt import reasons
@@ -20,6 +19,11 @@ from tickgate.uplinks.mqtt.options import BrokerOptions
 from tickgate.uplinks.mqtt.subscription import Delivery, Subscription
 from tickgate.uplinks.mqtt.topics import escape
 from tickgate.uplinks.mqtt.wire import Wire, WiredClient
+
+if TYPE_CHECKING:
+    from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTMessage
+    from paho.mqtt.properties import Properties
+    from paho.mqtt.reasoncodes import ReasonCode
 
 _CONNECT_TIMEOUT_S = 5.0
 _SILENCE_TIMEOUT_S = 10.0

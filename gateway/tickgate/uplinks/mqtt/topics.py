@@ -51,6 +51,8 @@ class Template:
         return self._fill(self._format, {"gateway": gateway})
 
     def for_record(self, record: Record, field: str = "") -> str:
+        if not self._tag_names:
+            return self._topic_of(record.gateway, record.source, record.stream, field)
         tags = [(record.tags or {}).get(name.removeprefix(_TAG)) or _NO_TAG for name in self._tag_names]
         return self._topic_of(record.gateway, record.source, record.stream, field, *tags)
 

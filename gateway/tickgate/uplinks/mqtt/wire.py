@@ -10,12 +10,16 @@ import ssl
 from collections.abc import Callable
 from typing import Literal
 
-from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from tickgate.core._imports import leaving_out
 from tickgate.uplinks.mqtt.subscription import Subscription
+
+# paho wants it only to find a proxy for a socket of its own, and with what it brings it costs 2 MiB.
+with leaving_out("urllib.request", is_optional=False):
+    from paho.mqtt.client import Client
 
 _READ_BYTES = 16_384  # The largest TLS record.
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
