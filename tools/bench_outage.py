@@ -20,8 +20,7 @@ from tickgate.kit.uplinks import Accepted, Outcome, TryAgain, Uplink, UplinkCont
 from tickgate.observability.config import ObservabilityConfig, configure_observability
 from tickgate.readings import Record, Stats, new_id
 from tickgate.service.gateway import Gateway
-from tickgate.sim.machine import SimulatedMachine
-from tickgate.sim.virtual_time import VirtualLoop
+from tickgate.sim.setting import play
 from tickgate.spool.store import READINGS, Store, compress
 
 DAY_S = 86400
@@ -63,19 +62,9 @@ class Totals:
 
 
 def run(graph: str, folder: Path, server: Server, script: Callable[[Gateway], Awaitable[None]], fast: bool) -> None:
-    async def play() -> None:
-        plan = parse_graph(graph)
-        plan = replace(plan, sinks=[replace(plan.sinks[0], uplink=server)])
-        with closing(SimulatedMachine(plan, 0)) as machine:
-            gateway, stop = Gateway(plan, machine, folder), asyncio.Event()
-            running = asyncio.create_task(gateway.run(stop))
-            await script(gateway)
-            stop.set()
-            await running
-
     configure_observability(ObservabilityConfig("ERROR"))
-    with asyncio.Runner(loop_factory=VirtualLoop if fast else None) as runner:
-        runner.run(play())
+    plan = parse_graph(graph)
+    play(replace(plan, sinks=[replace(plan.sinks[0], uplink=server)]), folder, script, fast=fast)
 
 
 def own(file: str, key: str) -> int:

@@ -11,8 +11,7 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,8 @@ from tickgate.observability.config import ObservabilityConfig, configure_observa
 from tickgate.readings import Record
 from tickgate.readings.record import restart_ids
 from tickgate.service.gateway import Gateway
-from tickgate.sim.machine import SimulatedMachine
-from tickgate.sim.virtual_time import VirtualLoop
+from tickgate.sim.setting import play
+from tickgate.sim.wrapping import wrap
 
 GRAPH = """
 gateway.name = "life{life}"
@@ -49,30 +48,22 @@ class Server(Uplink):
         return Accepted() if self.chance.random() < max(0.5, self.works) else TryAgain("no answer")
 
 
-async def live(life: int, folder: Path, works: float, seconds: float) -> None:
-    journal = os.open(folder / "journal", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    plan = parse_graph(GRAPH.format(life=life))
-    plan = replace(plan, sinks=[replace(plan.sinks[0], uplink=Server(journal, random.Random(life), works))])
-    with closing(SimulatedMachine(plan, life)) as machine:
-        gateway, stop = Gateway(plan, machine, folder), asyncio.Event()
-        backlog = gateway.parts.sinks[0].backlog
-        confirm = backlog.confirm
-
-        def note_commit(parcel: Any) -> None:
+def run_life(life: int, folder: Path, works: float, seconds: float) -> None:
+    async def live(gateway: Gateway) -> None:
+        def note_commit(confirm: Callable[[Any], None], parcel: Any) -> None:
             confirm(parcel)
             if numbers := [record.values["seq"] for part in parcel.parts for record in part.tried + part.fresh]:
                 os.write(journal, b"\n" + json.dumps({"life": f"life{life}", "committed": max(numbers)}).encode())
 
-        backlog.confirm = note_commit  # type: ignore[method-assign]
-        asyncio.get_running_loop().call_later(seconds, stop.set)
-        await gateway.run(stop)
+        wrap(gateway.parts.sinks[0].backlog, "confirm", note_commit)
+        await asyncio.sleep(seconds)
 
-
-def run_life(life: int, folder: Path, works: float, seconds: float) -> None:
     restart_ids(f"{life:012x}")  # A forked child would repeat its parent's.
     tempfile.tempdir = str(folder)  # A killed simulation cannot clear up after itself.
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(live(life, folder, works, seconds))
+    journal = os.open(folder / "journal", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    plan = parse_graph(GRAPH.format(life=life))
+    server = Server(journal, random.Random(life), works)
+    play(replace(plan, sinks=[replace(plan.sinks[0], uplink=server)]), folder, live, seed=life)
 
 
 def audit(journal: Path) -> dict[str, int]:

@@ -58,14 +58,12 @@ def simulated_days(folder: Path, days: int) -> bool:
 
     async def play() -> None:
         with drill.setting(plan) as (simulated, machine):
-            gateway, stop = Gateway(simulated, machine, folder), asyncio.Event()
+            gateway = Gateway(simulated, machine, folder)
             drill.watch(gateway)
-            running = asyncio.create_task(gateway.run(stop))
-            for _ in range(24 * days):
-                await asyncio.sleep(3600)
-                samples.append(rig.usage(os.getpid()))
-            stop.set()
-            await running
+            async with gateway.running():
+                for _ in range(24 * days):
+                    await asyncio.sleep(3600)
+                    samples.append(rig.usage(os.getpid()))
 
     configure_observability(ObservabilityConfig("ERROR"))
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:

@@ -1,7 +1,4 @@
-"""Every example in the manual runs.
-
-A TOML block with a source is a whole graph. A block that begins `# NAME.ext` is a file that the page's others use.
-"""
+"""Every graph and program in the manual runs. A TOML block with a source is a whole graph."""
 
 import re
 import subprocess
@@ -11,30 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from support.gateway import json_lines
-from support.shared import ROOT
+from support.manual import examples, save_files
 from tickgate.cli.main import main
 from tickgate.config.catalogue import NODE_TYPES, SINK_TYPES
-
-PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-
-
-def blocks(text, language=r"\w+"):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
-def examples(language, marker=""):
-    return [
-        pytest.param(name, block, id=f"{name}-{at}")
-        for name, text in PAGES.items()
-        for at, block in enumerate(blocks(text, language))
-        if marker in block
-    ]
-
-
-def save_files(page, folder):
-    for block in blocks(PAGES[page]):
-        if named := re.match(r"# ([\w-]+\.\w+)\n", block):
-            (folder / named[1]).write_text(block)
 
 
 @pytest.mark.parametrize(("page", "graph"), examples("toml", "[source."))
@@ -52,7 +28,9 @@ def test_a_graph_gives_records(page, graph, tmp_path, capfd):
 @pytest.mark.parametrize(("page", "program"), examples("python"))
 def test_a_program_runs(page, program, tmp_path):
     save_files(page, tmp_path)
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=60)
+    test_file = re.match(r"# (test_\w+\.py)", program)
+    arguments = ["-m", "pytest", test_file[1]] if test_file else ["-c", program]
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True, timeout=60)
 
 
 @pytest.mark.parametrize("kind", [*NODE_TYPES, *SINK_TYPES])

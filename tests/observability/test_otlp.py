@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from support.gateway import tickgate
 from support.process import GatewayProcess
 from support.servers import wait_until
+from support.web import WebServer
 from tickgate.config.graph import parse_graph
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.problems import InvalidGraph
@@ -22,32 +22,23 @@ from tickgate.service.metrics import GATEWAY_METRICS
 AIR = '[gateway]\nname = "shed"\n[source.air]\ndriver = "sht3x"\nevery = "100ms"\n'
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append((self.path, self.headers, body))
-        if self.server.status is None:
-            self.rfile.read()
-        else:
-            self.send_response(self.server.status)
-            self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.status, server.url = [], 200, f"http://127.0.0.1:{server.server_port}"
-        server.graph = f'{AIR}[observability]\notlp_endpoint = "{server.url}/"\ninterval = "100ms"\n'
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    def answer(request):
+        return server.status or (ended.wait() and 500)  # With no status, it hangs.
+
+    ended = threading.Event()
+    with WebServer(answer) as server:
+        server.status, server.graph = (
+            200,
+            f'{AIR}[observability]\notlp_endpoint = "{server.url}/"\ninterval = "100ms"\n',
+        )
         yield server
-        server.shutdown()
+        ended.set()
 
 
 def bodies(server, path):
-    return [body for where, _, body in server.requests if where == path]
+    return [gzip.decompress(request.body) for request in server.requests if request.path == path]
 
 
 def test_metrics_and_traces_reach_the_collector_across_a_reload(tmp_path, server):
@@ -68,7 +59,9 @@ def test_metrics_and_traces_reach_the_collector_across_a_reload(tmp_path, server
     reads, ends = ([s.trace_id for s in spans if s.name == name] for name in ("read air", "deliver stdout"))
     assert reads == ends
     assert len(reads) == len(gateway.records())
-    assert {(h["Authorization"], h["X-Scope-OrgID"]) for _, h, _ in server.requests} == {("Bearer s3cret", "farm")}
+    assert {(r.headers["Authorization"], r.headers["X-Scope-OrgID"]) for r in server.requests} == {
+        ("Bearer s3cret", "farm")
+    }
     assert "s3cret" not in gateway.stderr()
     assert gateway.logs(level="warning") == []
 
@@ -117,8 +110,8 @@ print(get_metrics().samples(), [name for name in sys.modules if name.startswith(
 def test_secret_headers_are_read_in_either_form(tmp_path, server, text):
     (file := tmp_path / "headers").write_text(text)
     Collector(ObservabilityOptions(otlp_endpoint=f"{server.url}/otlp/v1/metrics", headers_file=file)).send_spans([])
-    ((where, headers, _),) = server.requests
-    assert (where, headers["a"], headers["c-d"]) == ("/otlp/v1/traces", "Basic b==", "e")
+    (request,) = server.requests
+    assert (request.path, request.headers["a"], request.headers["c-d"]) == ("/otlp/v1/traces", "Basic b==", "e")
 
 
 def test_a_redirect_and_a_broken_token_are_failures(tmp_path, server):
@@ -151,7 +144,7 @@ def test_a_bad_key_is_an_error_at_its_line(line, cause):
 
 def test_a_missing_extra_is_an_error_with_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.common", None)
-    with pytest.raises(InvalidGraph, match=r"pip install 'tickgate\[otlp\]'"):
+    with pytest.raises(InvalidGraph, match=r"pip install '\.\[otlp\]'"):
         parse_graph(f'{AIR}[observability]\notlp_endpoint = "http://127.0.0.1:4318"\n')
 
 

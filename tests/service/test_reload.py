@@ -49,18 +49,14 @@ class Reloading:
         return replace(plan, sinks=sinks)
 
     async def _play(self, script):
-        plan, stop = self._plan(self._text), asyncio.Event()
+        plan = self._plan(self._text)
         self.drill = Drill(parse_faults(self._faults, plan))
         with self.drill.setting(plan) as (plan, machine):
             self.gateway = Gateway(plan, machine, self._folder)
             self.drill.watch(self.gateway)
-            running = asyncio.create_task(self.gateway.run(stop))
-            try:
+            async with self.gateway.running():
                 await asyncio.sleep(0.5)
                 await script(self)
-            finally:
-                stop.set()
-                await running
 
 
 def test_untouched_parts_are_the_same_objects_and_their_port_is_not_reopened():

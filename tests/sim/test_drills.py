@@ -94,8 +94,14 @@ def test_a_clock_step_moves_the_times():
     assert max(gaps_s(run_drill(PLAN, 60, ["step clock by 1h at 20s"]))) == pytest.approx(3601, abs=0.1)
 
 
+def test_a_file_of_faults_in_another_encoding_is_refused_with_the_cause(graph, tmp_path):
+    (tmp_path / "faults.txt").write_text("cut cloud at 30s", encoding="utf-16")
+    done = tickgate("run", graph, "--simulate", "--fast", "--faults", tmp_path / "faults.txt")
+    assert (done.returncode, "save it as UTF-8" in done.stderr) == (2, True)
+
+
 def test_the_command_ends_with_the_books(graph, tmp_path):
-    (tmp_path / "faults.txt").write_text("cut cloud at 30s\r\n", encoding="utf-16")
+    (tmp_path / "faults.txt").write_text("cut cloud at 30s\r\n", encoding="utf-8-sig")
     flags = ("--simulate", "--fast", "--duration", "1m", "--faults", tmp_path / "faults.txt")
     done = tickgate("run", graph, *flags, "--books", tmp_path / "books.json")
     books = json.loads((tmp_path / "books.json").read_text())

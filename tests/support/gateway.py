@@ -73,10 +73,5 @@ class VirtualRun:
         with closing(SimulatedMachine(self.plan, self._seed)) as self.machine:
             self._prepare(self.machine)
             self.gateway = Gateway(self.plan, self.machine, self._state_folder)
-            stop = asyncio.Event()
-            running = asyncio.create_task(self.gateway.run(stop))
-            try:
+            async with self.gateway.running():
                 await script(self)
-            finally:
-                stop.set()
-                await running

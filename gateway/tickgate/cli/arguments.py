@@ -37,7 +37,7 @@ def required_graph(named: Path | None) -> Path:
     if found := found_graph(named):
         return found
     raise click.UsageError(
-        f"there is no {LOCAL_GRAPH} here, and no {GRAPH_FILE}. Name a graph file, or run: tickgate init"
+        f"Missing argument: name a graph file, or run `tickgate init`. There is no {LOCAL_GRAPH} or {GRAPH_FILE}"
     )
 
 

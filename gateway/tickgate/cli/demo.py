@@ -12,7 +12,8 @@ import click
 
 from tickgate.cli.arguments import load_or_exit
 from tickgate.cli.live_view import LiveView
-from tickgate.cli.running import drive_drill, serve_page
+from tickgate.cli.serving import serve_page
+from tickgate.cli.simulating import drive_drill
 from tickgate.config.page import PageOptions
 from tickgate.kit.uplinks import Accepted, Outcome, Uplink, UplinkContext
 from tickgate.observability.logging import get_logger

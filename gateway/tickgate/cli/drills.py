@@ -1,6 +1,5 @@
 """What `run --simulate` reads and writes around a drill: its faults, and its books."""
 
-import codecs
 import json
 import os
 import sys
@@ -34,8 +33,10 @@ def _read(file: BufferedIOBase) -> str:
     data = file.read(_MAX_FILE_BYTES + 1)
     if len(data) > _MAX_FILE_BYTES:
         raise click.UsageError("the file of --faults is larger than 1MB; repeat a fault with `every`")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise click.UsageError("the file of --faults is not UTF-8 text; save it as UTF-8") from None
 
 
 def open_books_file(path: Path, graph: Path) -> TextIO:

@@ -48,7 +48,7 @@ class ObservabilityOptions:
         if self.ca_file is not None and urlsplit(self.base_url).scheme != "https":
             raise OptionError("ca_file", "needs an otlp_endpoint that starts with https://")
         if not _has_otlp_extra():
-            raise OptionError("otlp_endpoint", "needs the otlp extra. Run: pip install 'tickgate[otlp]'")
+            raise OptionError("otlp_endpoint", "needs the otlp extra. In a clone, run: pip install '.[otlp]'")
 
     @property
     def base_url(self) -> str:

@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -106,6 +106,17 @@ class Gateway:
             with suppress(TimeoutError):  # A reload may be waiting for a disk that does not answer.
                 await asyncio.wait_for(self._reshaping.acquire(), STALL_S)
             await self._stop()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """It runs beside the block, and stops at its end."""
+        stop = asyncio.Event()
+        task = asyncio.create_task(self.run(stop))
+        try:
+            yield
+        finally:
+            stop.set()
+            await task
 
     async def reload(self, plan: GraphPlan) -> Changes:
         """Change only what differs. Raises CannotReload."""

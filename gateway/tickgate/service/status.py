@@ -67,7 +67,7 @@ def is_stale(source: Source, now: float) -> bool:
     if source.read_at is None:
         return False
     usual_s = max(source.settings.every_s or 0.0, (source.read_at - source.started_at) / source.counts.readings)
-    is_overdue = now - source.read_at > max(_FRESH_S, _STALE_INTERVALS * usual_s)
+    is_overdue = now - max(source.read_at, source.heard_at) > max(_FRESH_S, _STALE_INTERVALS * usual_s)
     speaks_on_change = source.settings.timeout_s == float("inf")
     return source.health.state == "down" or source.is_paused or (is_overdue and not speaks_on_change)
 
@@ -86,12 +86,9 @@ def _source(plan: SourcePlan, source: Source, now: float) -> dict[str, Any]:
         "stale": is_stale(source, now),
         "every_s": source.settings.every_s,
         **values_of(source),
-        "readings": counts.readings,
         "errors": source.health.failures,
-        "bad_frames": counts.bad_frames,
-        "omitted_fields": counts.omitted_fields,
+        **vars(counts),
         "skipped_polls": counts.skipped_polls + source.get_counts().skipped_ticks,
-        "dropped": counts.dropped,
     }
 
 

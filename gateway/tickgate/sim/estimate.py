@@ -4,7 +4,6 @@ import asyncio
 import math
 import re
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +12,8 @@ from typing import Any
 from tickgate.config.memory import sink_bytes
 from tickgate.config.plan import GraphPlan, SinkPlan
 from tickgate.service.gateway import Gateway
-from tickgate.sim.machine import SimulatedMachine
+from tickgate.sim.setting import play
 from tickgate.sim.traffic import Meter
-from tickgate.sim.virtual_time import VirtualLoop
 from tickgate.sim.wrapping import wrap
 from tickgate.spool.store import Store
 
@@ -100,25 +98,20 @@ def _run(plan: GraphPlan, span_s: float, seed: int, cut: str | None = None) -> t
     roomy = [replace(s, uplink=meters[s.name], spool_bytes=s.spool_bytes and 2**40) for s in plan.sinks]
     totals: dict[str, tuple[int, int]] = {}
 
-    async def play(folder: Path) -> None:
-        with closing(SimulatedMachine(plan, seed)) as machine:
-            gateway, stop = Gateway(replace(plan, sinks=roomy), machine, folder), asyncio.Event()
-            running = asyncio.create_task(gateway.run(stop))
-            await asyncio.sleep(_GRACE_S)
-            wrap(gateway.disk, "_attempt", lambda attempt, work: _count_writes(run, attempt, work))
-            before = {name: (meter.records, meter.bytes_by(_GRACE_S)) for name, meter in meters.items()}
-            await asyncio.wait([running], timeout=span_s)
-            for name, meter in meters.items():
-                totals[name] = meter.records - before[name][0], meter.bytes_by(_GRACE_S + span_s) - before[name][1]
-            run.readings = sum(source.counts.readings for source in gateway.parts.sources)
-            for backlog in (sink.backlog for sink in gateway.parts.sinks if sink.name == cut):
-                run.stored_bytes, run.stored_records = backlog.stored_bytes(), backlog.stored_count()
-            del gateway.disk._attempt
-            stop.set()
-            await running
+    async def measure(gateway: Gateway) -> None:
+        await asyncio.sleep(_GRACE_S)
+        wrap(gateway.disk, "_attempt", lambda attempt, work: _count_writes(run, attempt, work))
+        before = {name: (meter.records, meter.bytes_by(_GRACE_S)) for name, meter in meters.items()}
+        await asyncio.sleep(span_s)
+        del gateway.disk._attempt
+        for name, meter in meters.items():
+            totals[name] = meter.records - before[name][0], meter.bytes_by(_GRACE_S + span_s) - before[name][1]
+        run.readings = sum(source.counts.readings for source in gateway.parts.sources)
+        for backlog in (sink.backlog for sink in gateway.parts.sinks if sink.name == cut):
+            run.stored_bytes, run.stored_records = backlog.stored_bytes(), backlog.stored_count()
 
-    with TemporaryDirectory(prefix="tickgate-") as folder, asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(play(Path(folder)))
+    with TemporaryDirectory(prefix="tickgate-") as folder:
+        play(replace(plan, sinks=roomy), Path(folder), measure, seed=seed)
     return run, totals
 
 

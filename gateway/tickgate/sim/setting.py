@@ -1,13 +1,17 @@
 """What `--simulate` and `--fast` change about a run."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from random import Random
 
 from tickgate.config.plan import GraphPlan
 from tickgate.readings.record import Record, restart_ids
+from tickgate.service.gateway import Gateway
 from tickgate.sim.machine import SimulatedMachine
+from tickgate.sim.virtual_time import VirtualLoop
 from tickgate.uplinks.stdout import Stdout
 
 
@@ -34,3 +38,23 @@ def simulated(plan: GraphPlan, *, seed: int, fast: bool) -> Iterator[tuple[Graph
         plan = with_printing_uplinks(plan)
     with closing(SimulatedMachine(plan, seed)) as machine:
         yield plan, machine
+
+
+def play(
+    plan: GraphPlan,
+    folder: Path | None,
+    script: Callable[[Gateway], Awaitable[None]],
+    *,
+    seed: int = 0,
+    fast: bool = True,
+) -> None:
+    """Run a plan, with simulated devices and its own uplinks, for as long as the script takes."""
+
+    async def run() -> None:
+        with closing(SimulatedMachine(plan, seed)) as machine:
+            gateway = Gateway(plan, machine, folder)
+            async with gateway.running():
+                await script(gateway)
+
+    with asyncio.Runner(loop_factory=VirtualLoop if fast else None) as runner:
+        runner.run(run())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tickgate.kit.uplinks import Accepted, Outcome, TryAgain, Uplink, UplinkContext
 from tickgate.readings import Record
+from tickgate.sim.uplink_seam import StandIn
 from tickgate.uplinks.homeassistant.uplink import HomeAssistant
 from tickgate.uplinks.mqtt.messages import Message
 from tickgate.uplinks.mqtt.options import BrokerOptions
@@ -20,23 +21,16 @@ _PUBLISH_BYTES, _PUBACK_BYTES, _PING_BYTES = 8, 4, 2
 _HTTP_REQUEST_BYTES, _HTTP_REPLY_BYTES = 260, 200
 
 
-class Meter(Uplink):
-    """Stands in for an uplink, with its batching. Connecting once, and Home Assistant's discovery, are not counted."""
+class Meter(StandIn):
+    """Connecting once, and Home Assistant's discovery, are not counted."""
 
     def __init__(self, uplink: Uplink, *, is_up: bool = True) -> None:
+        super().__init__(uplink)
         self.records = 0
         self.uses_network = isinstance(uplink, BrokerOptions | WebUplink)
-        self._uplink, self._is_up = uplink, is_up
+        self._is_up = is_up
         self._bytes = 0
         self._sent_at = 0.0
-
-    @property
-    def max_batch_records(self) -> int:
-        return self._uplink.max_batch_records
-
-    @property
-    def gather_s(self) -> float:
-        return self._uplink.gather_s
 
     def bytes_by(self, now: float) -> int:
         return self._bytes + self._pings(now - self._sent_at)

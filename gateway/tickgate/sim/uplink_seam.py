@@ -10,19 +10,11 @@ _GIVE_UP_S = 10.0  # How long an uplink waits for a server that says nothing.
 _CUT = "a drill has cut its network"
 
 
-class FaultyUplink(Uplink):
-    def __init__(self, uplink: Uplink) -> None:
-        self.on_outcome: Callable[[Sequence[Record], Outcome, bool], None] = lambda records, outcome, is_heard: None
-        """What the far end did with a batch, and whether the sink gets to hear of it."""
-        self._uplink = uplink
-        self._faults: Collection[str] = ()
-        self._delay_s = 0.0
-        self._connection: UplinkContext | None = None
+class StandIn(Uplink):
+    """It takes another uplink's place, and batches as that would."""
 
-    def suffer(self, faults: Collection[str], delay_s: float) -> None:
-        self._faults, self._delay_s = faults, delay_s
-        if "cut" in faults and self._connection is not None:
-            self._connection.link_lost(_CUT)
+    def __init__(self, uplink: Uplink) -> None:
+        self._uplink = uplink
 
     @property
     def max_batch_records(self) -> int:
@@ -31,6 +23,21 @@ class FaultyUplink(Uplink):
     @property
     def gather_s(self) -> float:
         return self._uplink.gather_s
+
+
+class FaultyUplink(StandIn):
+    def __init__(self, uplink: Uplink) -> None:
+        super().__init__(uplink)
+        self.on_outcome: Callable[[Sequence[Record], Outcome, bool], None] = lambda records, outcome, is_heard: None
+        """What the far end did with a batch, and whether the sink gets to hear of it."""
+        self._faults: Collection[str] = ()
+        self._delay_s = 0.0
+        self._connection: UplinkContext | None = None
+
+    def suffer(self, faults: Collection[str], delay_s: float) -> None:
+        self._faults, self._delay_s = faults, delay_s
+        if "cut" in faults and self._connection is not None:
+            self._connection.link_lost(_CUT)
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         self._connection = context

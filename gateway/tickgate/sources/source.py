@@ -62,6 +62,7 @@ class Source(Node, ABC):
         self.latest: dict[str, Value] = {}  # The newest value of each field.
         self.started_at = clock.monotonic()
         self.read_at: float | None = None  # Monotonic.
+        self.heard_at = 0.0  # Of a stream's last frame, which may have held nothing new.
         self.on_reading: Callable[[Record], None] | None = None
         self.step_after: Callable[[Callable[[Any], None], Any], None] = lambda work, argument: work(argument)
         self.ended = asyncio.Event()  # Only a replay ends.

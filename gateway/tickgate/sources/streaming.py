@@ -29,7 +29,6 @@ class StreamingSource(Source):
         self._link, self._decode = link, decode
         self._newest: Record | None = None  # With `every`: what the next tick emits.
         self._overflow: Summary | None = None  # Without: what came while an edge stayed full.
-        self._heard_at = 0.0  # Of the last frame, good or bad.
         self._unframed_reads = 0
         self._if_silent = ""
         self._silence: asyncio.Timeout
@@ -46,16 +45,16 @@ class StreamingSource(Source):
         return self.settings.every_s is None and self.has_outbox() and not self.is_stalled()
 
     def on_open(self, if_silent: str = "") -> None:
-        self._heard_at, self._unframed_reads, self._if_silent = self._clock.monotonic(), 0, if_silent
+        self.heard_at, self._unframed_reads, self._if_silent = self._clock.monotonic(), 0, if_silent
         self._check_silence()
 
     def on_frames(self, frames: list[bytes | BadFrame]) -> None:
         if not frames:
             self._unframed_reads += 1
             return
-        self._heard_at, self._unframed_reads = self._clock.monotonic(), 0
+        self.heard_at, self._unframed_reads = self._clock.monotonic(), 0
         self._undecoded.append((frames, self._clock.time_ns()))
-        if self._heard_at >= self._decoded_at + self.slack_s or len(frames) > _BURST_FRAMES:
+        if self.heard_at >= self._decoded_at + self.slack_s or len(frames) > _BURST_FRAMES:
             self.catch_up()
         elif self._catching_up is None:
             self._catching_up = asyncio.get_running_loop().call_later(self.slack_s, self.catch_up)
@@ -64,7 +63,7 @@ class StreamingSource(Source):
         """Decode what has come. Each frame keeps the time of its arrival."""
         if self._catching_up is not None:
             self._catching_up.cancel()
-        reads, self._undecoded, self._catching_up, self._decoded_at = self._undecoded, [], None, self._heard_at
+        reads, self._undecoded, self._catching_up, self._decoded_at = self._undecoded, [], None, self.heard_at
         if reads:
             self.step_after(self._take_reads, reads)
 
@@ -132,10 +131,10 @@ class StreamingSource(Source):
         self._bad_run += 1
         reason = self._describe(error)
         if self._bad_run == 1:
-            self._bad_since = self._heard_at
+            self._bad_since = self.heard_at
             if self.counts.readings or not framed:  # A bad frame before the first reading is boot noise.
                 self._warn_once("source.bad_frame", "skipping bad frames", first_cause=reason)
-        elif self._bad_run >= _BAD_RUN_FRAMES and self._heard_at - self._bad_since >= _BAD_RUN_S:
+        elif self._bad_run >= _BAD_RUN_FRAMES and self.heard_at - self._bad_since >= _BAD_RUN_S:
             self._bad_since = math.inf
             self.health.down(f"it sends only bad frames: {reason}")
 
@@ -153,7 +152,7 @@ class StreamingSource(Source):
     def _check_silence(self) -> None:
         """One timer for each timeout, not one for each frame."""
         loop = asyncio.get_running_loop()
-        left_s = self._heard_at + self.settings.timeout_s - self._clock.monotonic()
+        left_s = self.heard_at + self.settings.timeout_s - self._clock.monotonic()
         if left_s < 0.001:
             self._silence.reschedule(loop.time())
         elif left_s < math.inf:

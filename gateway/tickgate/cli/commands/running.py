@@ -105,11 +105,14 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Until the run has handlers of its own.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with importing_the_gateway():
-        from tickgate.cli.running import DrillFlags, PageFlags, run_real, run_simulated
+        from tickgate.cli.running import run_real
+        from tickgate.cli.serving import PageFlags
         from tickgate.service.state_folder import chosen_state_folder
 
     page = PageFlags(listen, allow_anonymous)
     if simulate:
+        from tickgate.cli.simulating import DrillFlags, run_simulated
+
         flags = DrillFlags(fault, faults, random_faults or 0, books)
         run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir), flags, page)
     else:
@@ -134,4 +137,5 @@ def check(graph: Path) -> None:
     parts = {"source": len(plan.sources), "node": len(plan.nodes), "sink": len(plan.sinks)}
     counts = ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in parts.items())
     click.echo(f"{graph}: ok ({counts})")
-    click.echo(f"It takes at most {format_size(plan.worst_case_bytes)} of memory.", err=True)
+    if budget := plan.gateway.memory:
+        click.echo(f"It takes at most {format_size(plan.worst_case_bytes)} of its {format_size(budget)} of memory.")

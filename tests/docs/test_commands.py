@@ -1,0 +1,85 @@
+"""Every command in the manual runs. The README's five for a Pi run in `make test-system`."""
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+import sys
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import pytest
+
+from support.manual import PAGES, blocks, save_files
+from support.modbus_server import serving, unit
+from support.process import GatewayProcess
+from support.shared import ROOT
+from tickgate.config.graph import parse_graph
+from tickgate.sim.drill import run_drill
+
+AIR = '[source.air]\ndriver = "sht3x"\n'
+
+
+@contextmanager
+def with_a_gateway(folder, script):
+    with GatewayProcess(folder, AIR, "--simulate"):
+        yield script
+
+
+@contextmanager
+def with_a_meter(folder, script):
+    with serving("pty", [unit(1, input_registers={0: struct.unpack(">2H", struct.pack(">f", 229.8))})]) as keys:
+        yield script.replace("/dev/ttyUSB0", keys["port"])
+
+
+def with_refused_records(folder, script):
+    (folder / "state").mkdir()
+    plan = parse_graph(AIR + '[sink.cloud]\ntype = "mqtt"\nurl = "mqtt://a"')
+    run_drill(plan, 30, ["reject cloud"], state_folder=folder / "state")
+    return nullcontext(script)
+
+
+def with_captures(folder, script):
+    (folder / "track.nmea").write_text("$GPGLL,4916.45,N,12311.12,W,225444,A,*1D\r\n" * 2)
+    (folder / "log.csv").write_text("21.5,40\n")
+    return nullcontext(script)
+
+
+SETTINGS = {
+    "operating.md": with_a_gateway,
+    "modbus.md": with_a_meter,
+    "outages.md": with_refused_records,
+    "commands.md": with_captures,
+}
+
+
+def script_of(page):
+    """A run that would need devices or servers, or never end, gets simulated ones and an end."""
+    lines = "".join(blocks(PAGES[page], "sh")).replace("\\\n", "").splitlines()
+    for line in lines:
+        command = line.partition("  #")[0].rstrip()
+        if re.match("tickgate (run|record) ", command) and "--fast" not in command:
+            command += " --simulate --fast" + " --duration 1m" * ("--duration" not in command)
+        if command.startswith("make "):
+            yield f"make --dry-run -C {ROOT} {command.split()[1]}"  # CI itself runs them.
+        elif not command.startswith(("sudo ", "git clone")):
+            yield command
+
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if blocks(text, "sh")])
+def test_a_pages_commands_succeed_in_order(page, tmp_path):
+    save_files(page, tmp_path)
+    shutil.copytree(ROOT / "graphs", tmp_path / "graphs")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = {"PATH": path, "HOME": str(tmp_path), "STATE_DIRECTORY": str(tmp_path / "state")}
+    setting = SETTINGS.get(page, lambda folder, script: nullcontext(script))
+    with setting(tmp_path, "\n".join(script_of(page))) as script:
+        done = subprocess.run(
+            ["bash", "-exo", "pipefail", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+def test_no_command_hides_in_an_indented_block():
+    assert [page for page, text in PAGES.items() if re.search(r"(?m)^    (tickgate|sudo|make|python) ", text)] == []
