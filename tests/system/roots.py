@@ -36,6 +36,8 @@ def guest_root():
 def foreign_root(suite, architecture):
     root = _bootstrap(suite, "--variant=extract", f"--arch={architecture}", "--include=python3,python3-pip-whl")
     shutil.rmtree(root / "dev", ignore_errors=True)  # qemu would show these in the place of the machine's ptys.
+    if not (root / "lib").exists():  # Trixie leaves this link to an install script, and none is run.
+        (root / "lib").symlink_to("usr/lib")
     return root
 
 
