@@ -4,7 +4,7 @@ import select
 import socket
 import struct
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -32,8 +32,9 @@ def counting_relay(port):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             clients.append(client)
-            while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
-                (server if source is client else client).sendall(data)
+            with suppress(ConnectionError):
+                while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
+                    (server if source is client else client).sendall(data)
 
     def wire_bytes():
         *payloads, out, back = TCP_COUNTS.unpack(

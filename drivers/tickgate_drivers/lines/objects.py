@@ -34,6 +34,9 @@ def _parse(line: str) -> object:
     except RecursionError:
         raise BadFrame(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
+        unclosed = sum(map(line.count, "[{")) - sum(map(line.count, "]}"))
+        if unclosed > _MAX_DEPTH:  # How deep the decoder can go varies with Python's version.
+            raise BadFrame(_TOO_DEEP) from None
         raise BadFrame(f"broken JSON ({error.msg}). Print one whole object on each line") from None
 
 
