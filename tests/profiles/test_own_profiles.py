@@ -7,13 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.gateway import VirtualRun
 from support.world import FakeWorld
-from tickgate.cli.main import main
 from tickgate.config.catalogue import BrokenDriver, load, load_driver
 from tickgate.kit import BadFrame
 from tickgate.kit.models import Refused
@@ -64,10 +62,6 @@ def profile(tmp_path):
         return tmp_path / "my.toml"
 
     return write
-
-
-def cli(*arguments, stdin=None):
-    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +138,7 @@ def test_each_checksum_gives_its_usual_check_value(profile, kind, check):
     ],
     ids=lambda value: value[:20],
 )
-def test_a_mistake_is_a_check_error_with_the_profiles_file_and_line(profile, text, old, new, error):
+def test_a_mistake_is_a_check_error_with_the_profiles_file_and_line(cli, profile, text, old, new, error):
     path = profile(text.replace(old, new))
     graph = path.with_name("graph.toml")
     graph.write_text('[source.a]\ndriver = "./my.toml"\n')
@@ -162,7 +156,7 @@ def test_what_is_not_a_file_is_refused(tmp_path):
             load_driver(name, tmp_path)
 
 
-def test_decode_takes_a_profile_however_it_was_typed_or_saved(profile):
+def test_decode_takes_a_profile_however_it_was_typed_or_saved(cli, profile):
     typed = FRAME.replace("FF 01 02 02", "0xff, 0x01,0x02:02").replace("depth", "Depth").replace("sample", "Sample")
     result = cli("decode", profile("\ufeff" + typed.replace("\n", "\r\n")), "-", stdin=b"\x07\xff\x01\x02\x02")
     record = json.loads(result.stdout)
@@ -170,7 +164,7 @@ def test_decode_takes_a_profile_however_it_was_typed_or_saved(profile):
 
 
 @pytest.mark.parametrize(("typed", "shown"), [("A\u00a0probe ", "A probe"), ("", "A device described by a profile.")])
-def test_a_pasted_or_empty_summary_is_tidied(profile, typed, shown):
+def test_a_pasted_or_empty_summary_is_tidied(cli, profile, typed, shown):
     assert cli("drivers", profile(f'summary = "{typed}"\n{FRAME}')).stdout.startswith(f"my (serial): {shown}\n")
 
 

@@ -5,7 +5,6 @@ import faulthandler
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -14,9 +13,6 @@ from tickgate.cli.arguments import load_or_exit
 from tickgate.cli.serving import PageFlags, serve_page
 from tickgate.service import state_folder
 from tickgate.service.process import Process
-
-if TYPE_CHECKING:
-    pass
 
 
 def run_real(graph: Path, duration_s: float | None, state_dir: Path | None, page: PageFlags) -> None:

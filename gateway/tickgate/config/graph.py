@@ -86,7 +86,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
         wires = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
         if (node_options := options[name]) is not None:
             stamp = stamp_of(table, reader.folder, "from")
-            nodes.append(NodePlan(name, node_options, wires, _type_name(table), stamp))
+            nodes.append(NodePlan(name, node_options, wires, type_name(table), stamp))
     wiring.refuse_cycles()
     check_controls(reader.problems, sources, options)
     flow = FieldFlow(reader.problems, sources, nodes)
@@ -98,8 +98,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml")) -> GraphPlan:
     streams = trace_streams(enabled, nodes, sinks)
     check_spools(reader.problems, sinks, streams)
     check_fleets(reader.problems, enabled, sinks, streams)
-    plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams)
-    plan = replace(plan, page=page)
+    plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams, page=page)
     worst_case_bytes = check_memory(reader.problems, plan)
     reader.problems.raise_errors()
     return replace(plan, warnings=reader.problems.warnings(), worst_case_bytes=worst_case_bytes)
@@ -153,7 +152,7 @@ def _find_driver(reader: Reader, name: str, table: Mapping[str, Any], folder: Pa
     return None
 
 
-def _type_name(table: Mapping[str, Any]) -> str:
+def type_name(table: Mapping[str, Any]) -> str:
     return fold(str(table["type"]).strip())
 
 
@@ -162,7 +161,7 @@ def _find_type(reader: Reader, path: KeyPath, table: Mapping[str, Any], known: M
     if key not in table:
         reader.problems.error(path, f'key "{key}" is missing; it is one of: {", ".join(known)}')
         return None
-    name = _type_name(table)
+    name = type_name(table)
     if name not in known:
         reader.problems.unknown(path, key, str(table[key]), known, at=(*path, key))
         return None
@@ -214,5 +213,5 @@ def _plan_sink(reader: Reader, wiring: Wiring, flow: FieldFlow, name: str, table
     spool_bytes = DEFAULT_SPOOL_BYTES if spool is True else spool or None
     rules = spool_bytes, common.every, common.when_full, common.backlog == "live_first"
     return SinkPlan(
-        name, uplink, wires, *rules, _type_name(table), stamp_of(table, reader.folder, "from", "fields", "enabled")
+        name, uplink, wires, *rules, type_name(table), stamp_of(table, reader.folder, "from", "fields", "enabled")
     )

@@ -10,7 +10,7 @@ import tomlkit
 
 from tickgate.buses.registry import address_type
 from tickgate.config import catalogue
-from tickgate.config.graph import SinkOptions
+from tickgate.config.graph import SinkOptions, type_name
 from tickgate.config.locate import fold
 from tickgate.config.observability import ObservabilityOptions
 from tickgate.config.page import PageOptions
@@ -34,7 +34,7 @@ def declared_keys(section: str, table: Mapping[str, Any], folder: Path) -> dict[
             classes += [address_type(driver), driver]
         elif section in PARTS:
             types = catalogue.NODE_TYPES if section == "node" else catalogue.SINK_TYPES
-            classes.append(catalogue.load(types[fold(str(table["type"]).strip())]))
+            classes.append(catalogue.load(types[type_name(table)]))
     return {name: key for cls in classes for name, key in keys_of(cls).items()}
 
 

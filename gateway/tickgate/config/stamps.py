@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tickgate.config.catalogue import is_profile_path
 from tickgate.config.locate import fold
 
 
@@ -14,7 +15,7 @@ def stamp_of(table: Mapping[str, Any], folder: Path, *left_out: str) -> object:
     if isinstance(replay, dict):
         replay = next((value for key, value in replay.items() if fold(key) == "file"), None)
     driver = str(table.get("driver", "")).strip()
-    profile = driver if "/" in driver or "." in driver else None
+    profile = driver if is_profile_path(driver) else None
     files = [folder / str(name) for name in (profile, str(table.get("class", "")).rpartition(":")[0], replay) if name]
     return {key: value for key, value in table.items() if key not in left_out}, [*map(_version, files)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR, importing_the_gateway
+from tickgate.cli.arguments import DURATION, GRAPH, SEED, STATE_DIR, importing_the_gateway, load_or_exit
 
 
 def _listen(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
@@ -128,7 +128,6 @@ def check(graph: Path) -> None:
     tickgate check
     tickgate check shed.toml
     """
-    from tickgate.cli.arguments import load_or_exit
     from tickgate.kit.quantities import format_size
 
     plan = load_or_exit(graph)
