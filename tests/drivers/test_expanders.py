@@ -298,6 +298,7 @@ def test_the_other_models_switch_the_pin_of_that_name(chip, model, name, pin):
         (source("pcf8574") + source("pcf8574").replace("shed", "barn"), "inputs in one source"),
         (source("pcf8574") + output("mcp23017", 1), "two chips cannot share one"),
         (source("pcf8574") + output("pcf8574", 1, 'model = "pcf8575"'), "for the same chip"),
+        (source("pcf8574", "") + output("pcf8574", 2, 'active = "high"'), 'load of output "relay2", which is active'),
         (output("pcf8574", 1, "inputs = ['P2']") + output("pcf8574", 2), 'pin 2 is an input of output "relay1"'),
         (output("pcf8574", 8), "from 0 to 7"),
         (output("mcp23017", 1, "address = 0x38"), "Use 0x20 to 0x27"),

@@ -218,7 +218,8 @@ def test_a_run_that_the_gateway_could_not_see_starts_no_min_off():
     assert (books.all_errors, books.terminals["pump"].switchings) == ([], 4)
 
 
-def test_a_drill_tells_of_a_removed_load_that_a_source_pulls_up():
+def test_a_drill_tells_of_a_removed_load_that_a_source_pulls_up(monkeypatch):
+    monkeypatch.delattr("tickgate_drivers.pcf8574.driver.Pcf8574.check_active_high")
     graph = GRAPH.replace('"dcttech", relay', '"pcf8574", pin') + 'source.io = { driver = "pcf8574" }'
     (error, *_) = drill(
         "restart gateway without pump at 5s", pump='active = "high"', duration_s=9, graph=graph

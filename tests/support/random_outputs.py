@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 
 from tickgate.config.graph import parse_graph
+from tickgate.config.toml.problems import InvalidGraph
 from tickgate.sim.drills.changes import GraphFile
 from tickgate.sim.drills.drill import run_drill
 from tickgate.sim.drills.faults import BadFault, parse_faults
@@ -20,6 +21,10 @@ BOARDS = [
     (
         lambda n: {"driver": "pcf8574", "address": 0x21, "pin": n},
         {"driver": "pcf8574", "address": 0x21, "pins": {"door": 7}, "every": "7s"},
+    ),
+    (
+        lambda n: {"driver": "pcf8574", "address": 0x22, "pin": n},
+        {"driver": "pcf8574", "address": 0x22, "every": "7s"},
     ),
     (lambda n: {"driver": "dcttech", "relay": n + 1}, {"driver": "temper", "every": "20s"}),
     (lambda n: {"driver": "lcus", "port": "/dev/ttyUSB1", "relay": n + 1}, None),
@@ -119,11 +124,21 @@ def random_events(chance, plan, duration_s):
     yield f"{action} {at()} for {chance.choice([5, 50])}s"
 
 
+def _accepted_graph(chance):
+    while True:
+        text = random_graph(chance)
+        try:
+            return text, parse_graph(text)
+        except InvalidGraph as error:
+            if "which is active high" not in str(error):
+                raise
+
+
 def random_drill(seed, duration_s=300):
     """Its graph's text, and its books. Their `faults` can be typed again."""
     chance = Random(seed)
-    text = random_graph(chance)
-    plan, file = parse_graph(text), GraphFile(Path("graph.toml"), text)
+    text, plan = _accepted_graph(chance)
+    file = GraphFile(Path("graph.toml"), text)
     faults = random_schedule(chance.choice([0, 2, 4, 8]), plan, duration_s, seed, file)
     for event in sorted(random_events(chance, plan, duration_s), key=lambda e: float(e.split(" at ")[1].split("s")[0])):
         with suppress(BadFault):  # Not every edit leaves a valid graph.

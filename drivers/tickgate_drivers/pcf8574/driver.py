@@ -26,3 +26,8 @@ class Pcf8574(Pcf8574Chip, ExpanderSource):
 
     def inputs_beside(self, outputs: Sequence[int]) -> Sequence[int]:
         return self._inputs if self.pins else [pin for pin in range(self.pin_count) if pin not in outputs]
+
+    def check_active_high(self, labels: list[str]) -> None:
+        if labels and not self.pins:
+            danger = f"that would switch on the load of {labels[0]}, which is active high, if it were ever removed"
+            raise OptionError("pins", f"with no `pins`, every free pin is pulled up, and {danger}. Name the inputs")

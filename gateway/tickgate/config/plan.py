@@ -140,7 +140,8 @@ class OutputPlan(SourcePlan):
 
     @property
     def bus_user(self) -> BusUser[Any, Any]:
-        return replace(super().bus_user, path=("output", self.name), label=f"output {quote(self.name)}")
+        path, label = ("output", self.name), f"output {quote(self.name)}"
+        return replace(super().bus_user, path=path, label=label, is_active_high=not self.is_active_low)
 
 
 @dataclass(frozen=True)

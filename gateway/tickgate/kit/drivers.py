@@ -160,6 +160,9 @@ class SharedChip:
     def share_chip(self, drivers: dict[str, Driver]) -> None:
         """`drivers` are all those of the chip, by their tables' labels. Raises OptionError."""
 
+    def check_active_high(self, labels: list[str]) -> None:
+        """`labels` are those of the chip's outputs whose loads are on while their pins are high. Raises OptionError."""
+
     def shared_keys(self) -> dict[str, object]:
         """What it has learnt of the others, as keys of its table: after a crash, that is all that it gets."""
         return {}

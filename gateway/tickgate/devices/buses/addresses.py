@@ -30,6 +30,7 @@ class BusUser(Generic[A, D]):
     address: A
     every_s: float | None
     timeout_s: float
+    is_active_high: bool = False  # Of an output.
 
     @property
     def name(self) -> str:

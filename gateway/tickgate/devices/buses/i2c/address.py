@@ -40,6 +40,7 @@ class I2CAddress(Address):
                 try:
                     if isinstance(user.driver, SharedChip):
                         user.driver.share_chip({mate.label: mate.driver for mate in mates})
+                        user.driver.check_active_high([mate.label for mate in mates if mate.is_active_high])
                 except OptionError as error:
                     problems.error((*user.path, error.key), str(error))
 
