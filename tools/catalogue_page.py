@@ -23,7 +23,8 @@ _OPENING = """\
 
 A driver reads or switches one kind of device. This page lists each driver's options, and the fields (values) that it
 gives. To use one, name it as the `driver` of a source or an output in the [graph file](graph-file.md).
-`tickgate drivers NAME` prints the same facts.
+`tickgate drivers NAME` prints the same facts. To find a driver, give words in place of the name, as in
+`tickgate drivers solar charger`, or a quantity, as in `tickgate drivers --measures co2`.
 
 **None of these drivers has been tried with a real device by this project.** Each is tested against a simulation of its
 device. The last column gives the best further evidence that it is right:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -59,6 +60,7 @@ main(["check", "{file}"])
         (["demo", "--duration", "10"], 'as in "10s"'),
         (["check"], "Missing argument"),
         (["drivers", "bme208"], 'did you mean "bme280"?'),
+        (["drivers", "i2c", "--measures", "smell"], 'no driver matches "i2c" and "smell"'),
         (["decode", "bme280", "-"], "not a streaming serial device"),
         (["decode", "nmea", "/no/such/file"], "No such file"),
         (["decode", "lines", "-", "-o", "colums=a"], 'did you mean "columns"?'),
@@ -84,6 +86,29 @@ def test_drivers_lists_the_same_names_as_text_and_as_json(cli):
     assert {"bme280", "lines", "nmea", "sht3x", "zyaura_co2"} <= set(names)
     assert [line.split()[0] for line in cli("drivers").stdout.splitlines()] == names
     assert all(cli("drivers", name).stdout.startswith(f"{name} (") for name in names)
+
+
+@pytest.mark.parametrize(
+    ("words", "some", "none"),
+    [
+        (["CO₂"], {"scd4x", "mhz19"}, {"bme280"}),
+        (["sensirion", "Humid"], {"sht3x", "scd4x"}, {"bme280"}),
+        (["MH-Z19B"], {"mhz19"}, {"scd4x"}),
+        (["--search", "modbus"], {"modbus", "sdm120"}, {"dsmr"}),
+        (["relay", "output"], {"lcus", "dcttech"}, {"pulse"}),
+        (["--measures", "light"], {"bh1750"}, {"sht3x"}),
+        (["--measures", "PM2.5"], {"sds011", "pms5003"}, {"scd4x"}),
+        (["--measures", "carbon dioxide", "--measures", "humidity"], {"scd4x"}, {"mhz19", "sht3x"}),
+        (["usb", "--measures", "temperature"], {"temper"}, {"sht3x", "hid_scale"}),
+    ],
+)
+def test_drivers_searches_by_word_and_by_quantity(words, some, none, cli):
+    found = {driver["name"] for driver in json.loads(cli("drivers", *words, "--json").stdout)}
+    assert (some - found, none & found) == (set(), set())
+
+
+def test_a_search_by_quantity_names_the_fields(cli):
+    assert re.search(r"^bh1750 .*\n +illuminance$", cli("drivers", "--measures", "lux").stdout, re.MULTILINE)
 
 
 def test_drivers_shows_an_outputs_keys_and_evidence(cli):

@@ -1,6 +1,7 @@
 """`tickgate drivers`."""
 
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -10,32 +11,62 @@ from tickgate.cli.completion import any_driver_names
 from tickgate.cli.views.terminal import columns, printable
 
 _Named = tuple[str, Any]
+_FIELDS_SHOWN = 6
+_NO_MATCH = ". Try other words, or see docs/guide/adding-a-device.md"
 
 
 @click.command()
-@click.argument("name", required=False, shell_complete=any_driver_names)
+@click.argument("words", nargs=-1, metavar="[NAME | WORDS]", shell_complete=any_driver_names)
+@click.option("--search", metavar="WORDS", default="", help="Search, even for a word that is a driver's name.")
+@click.option("--measures", metavar="QUANTITY", multiple=True, help="Only drivers with such a field. May be repeated.")
 @JSON
-def drivers(name: str | None, as_json: bool) -> None:
-    """List the drivers of sources and outputs, or show one driver's options and fields.
+def drivers(words: tuple[str, ...], search: str, measures: tuple[str, ...], as_json: bool) -> None:
+    """List or search the drivers of sources and outputs, or show one driver's options and fields.
 
     \b
     tickgate drivers
     tickgate drivers bme280
+    tickgate drivers solar charger
+    tickgate drivers --measures co2 --measures humidity
     """
+    from tickgate.cli.driver_search import fields_measuring, matching
     from tickgate.config import catalogue
+    from tickgate.config.toml.problems import suggest
 
-    if name is not None:
-        described = _describe(name)
+    text, names = " ".join([*words, search]).strip(), catalogue.driver_names()
+    if len(words) == 1 and not (search or measures) and (catalogue.driver_file(text) or _is_installed(text)):
+        described = _describe(text)
         click.echo(json.dumps(described, indent=2) if as_json else _details(described))
         return
-    listed = []
-    for each in catalogue.driver_names():
+    listed = matching(_describe_each(names), text, measures)
+    if not listed:
+        wanted = " and ".join(f'"{printable(each)[:80]}"' for each in (text, *measures) if each)
+        raise click.UsageError(f"no driver matches {wanted}{suggest(text, names) or _NO_MATCH}")
+    rows = []
+    for driver in listed:
+        rows.append((driver["name"], driver["bus"], _summary(driver)))
+        rows += [("", "", _some(fields_measuring(driver, quantity))) for quantity in measures]
+    click.echo(json.dumps(listed, indent=2) if as_json else columns(rows))
+
+
+def _is_installed(name: str) -> bool:
+    from tickgate.config import catalogue
+    from tickgate.config.toml.locate import fold
+
+    return fold(name) in map(fold, catalogue.driver_names())
+
+
+def _describe_each(names: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """A driver that is broken is named on standard error, and hides no other."""
+    for name in names:
         try:
-            listed.append(_describe(each))
+            yield _describe(name)
         except click.ClickException as error:
             error.show()
-    rows = [(driver["name"], driver["bus"], _summary(driver)) for driver in listed]
-    click.echo(json.dumps(listed, indent=2) if as_json else columns(rows))
+
+
+def _some(fields: list[str]) -> str:
+    return f"  {', '.join(fields[:_FIELDS_SHOWN])}" + ", …" * (len(fields) > _FIELDS_SHOWN)
 
 
 def _describe(name: str) -> dict[str, Any]:
