@@ -11,7 +11,7 @@ _STEADY = ("V", "I", "P", "VPV", "PPV", "CS", "ERR", "MODE", "AC_OUT_V", "AC_OUT
 
 @dataclass
 class VeDirect(SerialStreamDriver):
-    """Victron solar chargers, battery monitors, inverters and DC converters, by VE.Direct. Each gives its own fields."""
+    """Victron solar chargers, battery monitors, inverters and DC converters, by VE.Direct. Each has its own fields."""
 
     serial = SerialSettings(baud=19200)
     fields = {label.name: label.field if key in _STEADY else optional(label.field) for key, label in LABELS.items()}
