@@ -10,6 +10,7 @@ from tickgate.kit.drivers import (
     SerialDriver,
     SerialSettings,
     SerialStreamDriver,
+    SPIDriver,
     UsbDriver,
     UsbStreamDriver,
     Values,
@@ -20,7 +21,7 @@ from tickgate.kit.gateway_view import AlarmState, GatewayView
 from tickgate.kit.modbus import Modbus, ModbusDriver, ModbusException, ModbusMap, Register, WritableModbus
 from tickgate.kit.options import Duration, OptionError, Size, option
 from tickgate.kit.outputs import GpioOutput, I2COutput, ModbusOutput, OutputDriver, SerialOutput, Setting, UsbOutput
-from tickgate.kit.ports import I2C, Files, Gpio, Serial, Usb
+from tickgate.kit.ports import I2C, SPI, Files, Gpio, Serial, Usb
 from tickgate.kit.secrets import CredentialError, check_secret_options, read_secret
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, SourceView, TryAgain, Uplink, UplinkContext
 from tickgate.readings import Record, Stats
@@ -29,6 +30,7 @@ from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, e
 __all__ = [
     "I2C",
     "MAX_FIELDS",
+    "SPI",
     "WARMING_UP",
     "Accepted",
     "AlarmState",
@@ -61,6 +63,7 @@ __all__ = [
     "Record",
     "Register",
     "Rejected",
+    "SPIDriver",
     "Serial",
     "SerialDriver",
     "SerialOutput",

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import ClassVar, Literal
 
 from tickgate.kit.framers import Framer
-from tickgate.kit.ports import I2C, Files, Serial, Usb
+from tickgate.kit.ports import I2C, SPI, Files, Serial, Usb
 from tickgate.readings.fields import Field, Value
 
 Values = Mapping[str, Value | None]
@@ -166,6 +166,23 @@ class SharedChip:
     def shared_keys(self) -> dict[str, object]:
         """What it has learnt of the others, as keys of its table: after a crash, that is all that it gets."""
         return {}
+
+
+class SPIDriver(Driver, ABC):
+    _bus_name = "spi"
+    _read_mode = "polled"
+
+    spi_mode: ClassVar[int] = 0
+    """0 to 3, as datasheets number the clock's polarity and phase."""
+
+    default_speed_hz: ClassVar[int] = 1_000_000
+    """The clock's rate, unless a source's `speed_hz` sets another."""
+
+    async def setup(self, bus: SPI) -> None:
+        """Runs before the first reading and after any failure, since the chip may have lost power."""
+
+    @abstractmethod
+    async def read(self, bus: SPI) -> Values: ...
 
 
 class FileDriver(Driver, ABC):

@@ -70,6 +70,14 @@ class I2CModel(Model, ABC):
     def read(self, count: int) -> bytes: ...
 
 
+class SPIModel(Model, ABC):
+    """Nothing acknowledges on SPI. So a chip that is asked in the wrong way gives wrong bytes, and raises nothing."""
+
+    @abstractmethod
+    def transfer(self, data: bytes, mode: int, speed_hz: int) -> bytes:
+        """All that happens while the chip is selected: it hears `data`, and sends as many bytes meanwhile."""
+
+
 class TalkingModel(Model):
     period_s: float | None = None
     """How often the device speaks unasked; None for never."""

@@ -22,6 +22,15 @@ class I2C(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
 
+class SPI(Protocol):
+    """One chip. Nothing acknowledges on SPI: with no chip there, a transfer gives all 00 or all FF."""
+
+    async def transfer(self, data: bytes) -> bytes:
+        """Select the chip, send 1 to 4096 bytes, and give as many that it sent meanwhile."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
 class Usb(Protocol):
     """One claimed interface of a HID device."""
 
