@@ -23,8 +23,8 @@ main()
 # Measure with `make bench` before adding a package. structlog imports greenlet where that is installed.
 ALLOWED_PACKAGES = {"click", "greenlet", "paho", "serial", "structlog", "tickgate", "tickgate_drivers"}
 HEAVY_STANDARD_MODULES = {
-    *("ctypes", "decimal", "email", "http", "importlib.metadata", "multiprocessing"),
-    *("pydoc", "tarfile", "unittest", "urllib.request", "xml", "zipfile"),
+    *("ctypes", "decimal", "difflib", "email", "hashlib", "http", "importlib.metadata", "multiprocessing"),
+    *("pickle", "pydoc", "random", "tarfile", "unittest", "urllib.request", "xml", "zipfile"),
 }
 
 # Each is the name of a folder of tickgate's, wherever it is filed. A lone module may have such a name, to load it.
@@ -61,6 +61,10 @@ def test_it_imports_no_heavy_part_of_the_standard_library(imported):
 
 def test_it_imports_no_other_driver(imported):
     assert {name.split(".")[1] for name in imported if name.startswith("tickgate_drivers.")} == {"lines"}
+
+
+def test_it_imports_no_part_of_the_kit_for_modbus_or_outputs(imported):
+    assert imported & {"tickgate.kit.modbus", "tickgate.kit.outputs"} == set()
 
 
 def test_it_imports_no_feature_that_its_graph_does_not_use(imported):

@@ -5,15 +5,18 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tickgate.config.plugins import BrokenPlugin, Plugins, Unfit, class_in, folders_with
 from tickgate.config.toml.documents import remembering
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.devices.buses.addresses import address_type
 from tickgate.devices.buses.lookup import UnknownBus
-from tickgate.kit import Driver, OutputDriver, Uplink
+from tickgate.kit import Driver, Uplink
 from tickgate.nodes.options import NodeOptions
+
+if TYPE_CHECKING:
+    from tickgate.kit import OutputDriver
 
 T = TypeVar("T")
 
@@ -67,7 +70,9 @@ def _as_driver(found: Any) -> type[Driver]:
     return driver
 
 
-def _as_output(found: Any) -> type[OutputDriver[Any]]:
+def _as_output(found: Any) -> "type[OutputDriver[Any]]":
+    from tickgate.kit import OutputDriver
+
     driver: type[OutputDriver[Any]] = _on_known_bus(class_in(found, OutputDriver))
     return driver
 
@@ -139,7 +144,7 @@ def load_driver(name_or_path: str | Path, folder: Path = Path()) -> type[Driver]
     return DRIVERS.load(written)
 
 
-def load_output(written: str, folder: Path = Path()) -> type[OutputDriver[Any]]:
+def load_output(written: str, folder: Path = Path()) -> "type[OutputDriver[Any]]":
     """As `load_driver`, for an output."""
     written = written.strip()
     if (file := driver_file(written)) and file.lower().endswith(".py"):

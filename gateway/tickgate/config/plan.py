@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tickgate.config.sections.observability import ObservabilityOptions
 from tickgate.config.toml.problems import quote
 from tickgate.devices.buses.addresses import Address, BusUser
-from tickgate.kit import Driver, Duration, Field, OutputDriver, Size, option
+from tickgate.kit import Driver, Duration, Field, Size, option
 from tickgate.kit.drivers import ReadMode, read_mode_of, split_field_of
 from tickgate.kit.uplinks import Origin, Uplink
 from tickgate.nodes.options import NodeOptions
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tickgate.devices.outputs.settings import Limits, Rules
     from tickgate.devices.recordings.replay import Replay
     from tickgate.devices.sources.calibration import Calibration
+    from tickgate.kit import OutputDriver
     from tickgate.net.mqtt.options import BrokerOptions
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
@@ -118,7 +119,7 @@ class SourcePlan:
 class OutputPlan(SourcePlan):
     """An output is also the source of its own state, which is what `fields` and `every_s` describe."""
 
-    driver: OutputDriver[Any] = field(kw_only=False)
+    driver: "OutputDriver[Any]" = field(kw_only=False)
     limits: "Limits"
     rules: "Rules"
     is_active_low: bool = False

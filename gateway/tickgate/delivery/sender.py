@@ -2,11 +2,11 @@
 
 import asyncio
 import math
+import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from random import Random
 from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from tickgate.core import Clock
@@ -105,7 +105,7 @@ class Sender:
         self._connected_at = -math.inf
         self._clock = clock
         self._log_budget = LogBudget(clock)
-        self._jitter = Random(f"{gateway}/{name}")  # Differs across a fleet, and repeats in a simulation.
+        self._jitter_seed = f"{gateway}/{name}".encode()  # Differs across a fleet, and repeats in a simulation.
         self._failures = 0
         self.limit = uplink.max_batch_records
         self._lost: str | None = None
@@ -154,12 +154,16 @@ class Sender:
                 self._on_change()
                 self._done.set()
                 await self._disconnect()
-                longest_s = min(MAX_RETRY_S, MIN_RETRY_S * 2 ** min(self._failures - 1, 8))
-                wait_s = self._jitter.uniform(max(MIN_RETRY_S, longest_s / 2), longest_s)
-                await asyncio.sleep(max(wait_s, min(failure.after_s, MAX_RETRY_AFTER_S)))
+                await asyncio.sleep(max(self._backoff_s(), min(failure.after_s, MAX_RETRY_AFTER_S)))
         finally:
             await self._disconnect()
             self._worker.close()
+
+    def _backoff_s(self) -> float:
+        longest_s = min(MAX_RETRY_S, MIN_RETRY_S * 2 ** min(self._failures - 1, 8))
+        shortest_s = max(MIN_RETRY_S, longest_s / 2)
+        jitter = zlib.crc32(self._jitter_seed, self._failures) / 2**32  # Importing `random` costs 0.15 MiB.
+        return shortest_s + jitter * (longest_s - shortest_s)
 
     async def retire(self, remaining: Sequence[Uplink], worker: Worker) -> None:
         """After `run` has ended, and with it its worker."""

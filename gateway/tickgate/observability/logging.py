@@ -1,5 +1,6 @@
 """Structured logs on stderr: key=value on a terminal, JSON otherwise."""
 
+import _pickle
 import logging
 import math
 import os
@@ -9,8 +10,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict, Processor
+from tickgate.core._imports import standing_in
+
+# structlog wants only an exception of pickle's, which its C half has too. The Python half costs 0.3 MiB.
+with standing_in("pickle", _pickle):
+    import structlog
+    from structlog.typing import EventDict, Processor
 
 __all__ = ["Logger", "get_logger", "with_context"]
 

@@ -2,11 +2,13 @@ import json
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 
 from support.plugins import declare
 from support.shared import ROOT
+from tickgate.cli.commands import drivers as drivers_command
 
 SHED = ROOT / "graphs" / "shed.toml"
 
@@ -88,6 +90,14 @@ def test_drivers_lists_the_same_names_as_text_and_as_json(cli):
     assert all(cli("drivers", name).stdout.startswith(f"{name} (") for name in names)
 
 
+@pytest.fixture
+def described_once(monkeypatch):
+    monkeypatch.setattr(drivers_command, "_describe", _remembered)
+
+
+_remembered = cache(drivers_command._describe)
+
+
 @pytest.mark.parametrize(
     ("words", "some", "none"),
     [
@@ -102,11 +112,13 @@ def test_drivers_lists_the_same_names_as_text_and_as_json(cli):
         (["usb", "--measures", "temperature"], {"temper"}, {"sht3x", "hid_scale"}),
     ],
 )
+@pytest.mark.usefixtures("described_once")
 def test_drivers_searches_by_word_and_by_quantity(words, some, none, cli):
     found = {driver["name"] for driver in json.loads(cli("drivers", *words, "--json").stdout)}
     assert (some - found, none & found) == (set(), set())
 
 
+@pytest.mark.usefixtures("described_once")
 def test_a_search_by_quantity_names_the_fields(cli):
     assert re.search(r"^bh1750 .*\n +illuminance$", cli("drivers", "--measures", "lux").stdout, re.MULTILINE)
 

@@ -16,11 +16,12 @@ _NO_MATCH = ". Try other words, or see docs/guide/adding-a-device.md"
 
 
 @click.command()
-@click.argument("words", nargs=-1, metavar="[NAME | WORDS]", shell_complete=any_driver_names)
+@click.argument("name", required=False, shell_complete=any_driver_names)
+@click.argument("words", nargs=-1)
 @click.option("--search", metavar="WORDS", default="", help="Search, even for a word that is a driver's name.")
 @click.option("--measures", metavar="QUANTITY", multiple=True, help="Only drivers with such a field. May be repeated.")
 @JSON
-def drivers(words: tuple[str, ...], search: str, measures: tuple[str, ...], as_json: bool) -> None:
+def drivers(name: str | None, words: tuple[str, ...], search: str, measures: tuple[str, ...], as_json: bool) -> None:
     """List or search the drivers of sources and outputs, or show one driver's options and fields.
 
     \b
@@ -33,8 +34,8 @@ def drivers(words: tuple[str, ...], search: str, measures: tuple[str, ...], as_j
     from tickgate.config import catalogue
     from tickgate.config.toml.problems import suggest
 
-    text, names = " ".join([*words, search]).strip(), catalogue.driver_names()
-    if len(words) == 1 and not (search or measures) and (catalogue.driver_file(text) or _is_installed(text)):
+    text, names = " ".join([name or "", *words, search]).strip(), catalogue.driver_names()
+    if name and not (words or search or measures) and (catalogue.driver_file(text) or _is_installed(text)):
         described = _describe(text)
         click.echo(json.dumps(described, indent=2) if as_json else _details(described))
         return

@@ -18,8 +18,8 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from tickgate.core._imports import leaving_out
 from tickgate.net.mqtt.subscription import Subscription
 
-# paho wants it only to find a proxy for a socket of its own, and with what it brings it costs 2 MiB.
-with leaving_out("urllib.request", is_optional=False):
+# paho wants the first only to find a proxy, and the second only for WebSockets. They cost 2 MiB and 0.6 MiB.
+with leaving_out("urllib.request", is_optional=False), leaving_out("hashlib", is_optional=False):
     from paho.mqtt.client import Client
 
 _READ_BYTES = 16_384  # The largest TLS record.

@@ -1,6 +1,5 @@
 """Topics: names made safe as levels, and the templates that place them."""
 
-import difflib
 import re
 from collections.abc import Collection
 from functools import lru_cache
@@ -94,6 +93,8 @@ def _known_name(key: str, written: str, names: Collection[str]) -> str:
     name = head.lower() + dot + tag
     if name in names or ("tags.NAME" in names and name.startswith(_TAG) and tag):
         return name
+    import difflib  # A valid graph never needs it.
+
     choices = [_TAG + tag if tag and known.startswith(_TAG) else known for known in names]
     if near := difflib.get_close_matches(name, choices, n=1):
         hint = f"did you mean {{{near[0]}}}?"

@@ -1,7 +1,7 @@
 """Drivers on a serial port."""
 
 import asyncio
-from typing import NoReturn, cast
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from tickgate.devices.buses.links import Asker, Listener, OutputLink
 from tickgate.devices.buses.registry import Linker
@@ -9,9 +9,12 @@ from tickgate.devices.buses.serial.address import SerialAddress
 from tickgate.devices.buses.serial.identity import SerialHardware, port_age_s
 from tickgate.devices.buses.serial.line import SerialLine
 from tickgate.devices.buses.serial.port import SerialPort, shared_port
-from tickgate.kit import BadFrame, SerialDriver, SerialOutput, SerialStreamDriver, Unreachable, Values
+from tickgate.kit import BadFrame, SerialDriver, SerialStreamDriver, Unreachable, Values
 from tickgate.kit.drivers import request_of
 from tickgate.kit.framers import drop_partial, listen_for_strays
+
+if TYPE_CHECKING:
+    from tickgate.kit import SerialOutput
 
 _HEADER_PINS = "On a Pi 5, /dev/serial0 is the debug socket, and the header's pins are /dev/ttyAMA0."
 
@@ -71,7 +74,7 @@ class SerialLinker(Linker):
     def polled(self, driver: SerialDriver, address: SerialAddress) -> SerialLink:
         return SerialLink(shared_port(self.buses, address, driver.serial), driver)
 
-    def output(self, driver: SerialOutput, address: SerialAddress) -> OutputLink:
+    def output(self, driver: "SerialOutput", address: SerialAddress) -> OutputLink:
         from tickgate.devices.buses.serial.output import SerialOutputLink
 
         return SerialOutputLink(shared_port(self.buses, address, driver.serial), driver)
