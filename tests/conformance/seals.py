@@ -28,6 +28,7 @@ SEALS = {
     "dsmr": _each(rb"(/[^!]*!)[0-9A-F]*", lambda body: b"%b%04X" % (body, _crc16(body, 0))),
     "nmea": _each(rb"(\$[^*$]*)\*..", lambda body: b"%b*%02X" % (body, reduce(xor, body[1:], 0))),
     "vedirect": _each(rb"(\r\n.*?Checksum\t).", lambda body: body + bytes([-sum(body) & 0xFF])),
+    "sum8": lambda data: data[:-1] + bytes([sum(data[:-1]) & 0xFF]),
     "sum16": lambda data: data[:-2] + (sum(data[:-2]) & 0xFFFF).to_bytes(2),
     "sum8 before a tail": lambda data: data[:-2] + bytes([sum(data[2:-2]) & 0xFF]) + data[-1:],
     "negated sum8": lambda data: data[:-1] + bytes([-sum(data[1:-1]) & 0xFF]),

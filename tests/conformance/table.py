@@ -18,7 +18,7 @@ request         What the host sends first, where a case does not say.
 asks_for        The request that another key of a case's input answers.
 inputs          The option that a key of a case's input sets; or, for each of its values, the options.
 keys            The field that an `expect` key stands for, and perhaps its `values`, or `times`. Units are converted.
-                For a list that is given as text: `joined_by` and `if_empty`.
+                For a list that is given as text: `joined_by` and `if_empty`. For one of readings in turn: `last`.
 rounds_to       The step to which the driver rounds a field, where a case's tolerance is finer.
 excused         Keys of `input` or `expect` that are not checked, and why.
 cases           Changes to these facts for one case; or skip, and why.

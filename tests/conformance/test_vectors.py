@@ -128,6 +128,7 @@ def expectation(facts, case, key):
     rule, value = facts.keys.get(key, key), case["expect"][key]
     name = rule if isinstance(rule, str) else rule["field"]
     rule = {} if isinstance(rule, str) else rule
+    value = value[-1] if rule.get("last") else value
     if "joined_by" in rule:
         return name, rule["joined_by"].join(map(str, value)) or rule["if_empty"]
     if "values" in rule:

@@ -225,6 +225,8 @@ class SerialStreamDriver(SerialDevice, ABC):
     default_every_s: ClassVar[float | None] = None
     default_timeout_s: ClassVar[float] = 30.0
 
+    _has_weak_check: ClassVar[bool] = False  # Whether noise can pass for a frame, so that `scan` wants a run of them.
+
     @abstractmethod
     def framer(self) -> Framer:
         """A new framer, for each time that the port is opened."""

@@ -42,7 +42,7 @@ def test_i2c_is_probed_only_when_asked(scan):
     assert scan('air = { driver = "bme280" }') == []
 
 
-@pytest.mark.parametrize("name", ["nmea", "vedirect", "pms5003", "sds011", "dsmr", "lines"])
+@pytest.mark.parametrize("name", ["nmea", "vedirect", "pms5003", "sds011", "dsmr", "uart_distance", "lines"])
 @pytest.mark.parametrize("baud", [None, 38400])
 def test_a_device_that_talks_is_found_with_its_baud_rate(scan, name, baud):
     option = f", baud = {baud}" if baud else ""

@@ -22,6 +22,7 @@ _ENOUGH_BYTES = 16_384
 _LOOK_EVERY_S = 0.25
 _UNCHECKED = "lines"  # It has no checksum, so it takes more to believe it, and any other driver comes first.
 _UNCHECKED_FRAMES = 2
+_RUN_FRAMES = 5
 
 
 async def scan_ports(users: Sequence[SerialUser], search: Search) -> list[Found]:
@@ -105,9 +106,17 @@ def _speaker_of(heard: bytes, drivers: Mapping[str, Any], *, unchecked: bool = F
     for name, driver_type in drivers.items():
         if (name == _UNCHECKED) == unchecked:
             with suppress(Exception):  # It may need options, or be another package's.
-                if _good_frames(driver_type(), heard) >= (_UNCHECKED_FRAMES if unchecked else 1):
+                if _is_speaker(driver_type(), heard, _UNCHECKED_FRAMES if unchecked else 1):
                     return name
     return None
+
+
+def _is_speaker(driver: SerialStreamDriver, heard: bytes, frames_needed: int) -> bool:
+    if not driver._has_weak_check:
+        return _good_frames(driver, heard) >= frames_needed
+    frames = [frame for frame in driver.framer().feed(heard) if not isinstance(frame, BadFrame)]
+    measured = [frame for frame in frames if any((driver.decode(frame) or {}).values())]
+    return len(measured) >= _RUN_FRAMES and 2 * sum(map(len, measured)) > len(heard)
 
 
 def _good_frames(driver: SerialStreamDriver, heard: bytes) -> int:

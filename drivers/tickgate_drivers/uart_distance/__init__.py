@@ -1,0 +1,1 @@
+"""Ultrasonic distance sensors with a serial port."""
