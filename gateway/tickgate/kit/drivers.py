@@ -71,6 +71,9 @@ class Driver:
     _read_mode: ClassVar[ReadMode | None] = None
     _on_skipped: SkipListener | None = None
 
+    _decodes_replies: ClassVar[bool] = False  # Polled, but with a stream's `framer` and `decode` for captured bytes.
+    _on_usb: ClassVar[type["UsbDevice"] | None] = None  # Of a serial device that has a USB socket too: its driver.
+
     # A driver whose options decide these sets them in `__post_init__`.
     _request = b""  # What a serial stream is sent on each `every`.
     _split_by = ""  # The field whose value names the sensor that a reading is from.
@@ -113,6 +116,18 @@ def split_field_of(driver: Driver) -> str:
 def possible_fields_of(driver: Driver) -> Collection[str] | None:
     """None if it may give any."""
     return driver._only_fields if driver.open_ended else driver.fields.keys()
+
+
+def decodes_replies(driver: type[Driver]) -> bool:
+    return driver._decodes_replies
+
+
+def usb_twin_of(driver: type[Driver]) -> type["UsbDevice"] | None:
+    return driver._on_usb
+
+
+def descriptor_start_of(driver: type["UsbDevice"]) -> bytes:
+    return driver._descriptor_start
 
 
 def bus_name_of(driver: type[Driver]) -> str | None:
@@ -246,6 +261,8 @@ class UsbDevice(Driver):
     """Where other gadgets share the id: the maker's name, and how the product's name starts."""
 
     interface: ClassVar[int] = 0
+
+    _descriptor_start: ClassVar[bytes] = b""  # If it reads a class of devices: how their report descriptors start.
 
     async def setup(self, usb: Usb) -> None:
         """Runs each time that the device is opened."""

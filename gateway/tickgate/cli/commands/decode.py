@@ -30,7 +30,7 @@ _CAUSES_SHOWN = 5
 @click.argument("file", type=click.File("rb"))
 @click.option("-o", "--option", "options", multiple=True, metavar="KEY=VALUE", help="A key of the source's table.")
 def decode(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
-    """Turn a streaming serial device's raw bytes into records. FILE may be - for stdin.
+    """Turn a serial device's raw bytes into records. FILE may be - for stdin.
 
     \b
     tickgate decode nmea track.nmea
@@ -45,10 +45,10 @@ def decode(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
     from tickgate.readings.record import MICROSECOND_NS, Record, new_id
 
     name, driver_type = find_driver(driver)
-    if not _is_serial_stream(driver_type):
+    if not _can_decode(driver_type):
         raise click.UsageError(f'"{name}" is not a streaming serial device, so it has no bytes to decode')
     source = _source(driver, options)
-    if not _is_serial_stream(type(source.driver)):
+    if not _can_decode(type(source.driver)):
         raise click.UsageError(f'this model of "{name}" answers only when asked, so it has no stream to decode')
     decoder = cast(SerialStreamDriver, source.driver)
     faults: Counter[str] = Counter()
@@ -117,10 +117,10 @@ def _totals(records: int, good: int, bad: int, skipped: int) -> str:
     return totals
 
 
-def _is_serial_stream(driver: type["Driver"]) -> bool:
-    from tickgate.kit.drivers import bus_name_of, read_mode_of
+def _can_decode(driver: type["Driver"]) -> bool:
+    from tickgate.kit.drivers import bus_name_of, decodes_replies, read_mode_of
 
-    return (bus_name_of(driver), read_mode_of(driver)) == ("serial", "streaming")
+    return decodes_replies(driver) or (bus_name_of(driver), read_mode_of(driver)) == ("serial", "streaming")
 
 
 def _frames(framer: "Framer", file: BufferedIOBase, skips: "Skips") -> Iterator["bytes | BadFrame"]:
