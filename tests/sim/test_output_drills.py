@@ -225,3 +225,8 @@ def test_a_drill_tells_of_a_removed_load_that_a_source_pulls_up(monkeypatch):
         "restart gateway without pump at 5s", pump='active = "high"', duration_s=9, graph=graph
     ).all_errors
     assert 'output "pump": it was set to on, though no gateway had it' in error
+
+
+def test_a_check_that_raises_fails_the_drill(monkeypatch):
+    monkeypatch.setattr("tickgate.sim.drills.health_check.HealthCheck._judge_problem", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in drill("unplug fan at 1s", duration_s=15).all_errors[0]

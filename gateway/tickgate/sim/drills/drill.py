@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from tickgate.config.plan import GraphPlan
 from tickgate.devices.machine import Machine
@@ -75,6 +76,7 @@ class Drill(LifecycleListener):
         """`live` runs a gateway for at most that long, and sets `stop_gateway`. It is called again after a restart."""
         loop = asyncio.get_running_loop()
         ends_at, left_s = loop.time() + (duration_s or math.inf), duration_s
+        loop.set_exception_handler(self._on_loop_error)
         try:
             while True:
                 before = asyncio.all_tasks()
@@ -150,6 +152,12 @@ class Drill(LifecycleListener):
 
     def on_started(self) -> None:
         self._has_started.set()
+
+    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """The checks run in timers, and the loop would only log that one has failed."""
+        if "handle" in context and self._crashed is None:
+            self.books.errors.append(f"{context['message']}: {context.get('exception')!r}")
+        loop.default_exception_handler(context)
 
     def _open(self, plan: GraphPlan) -> None:
         self._resources, self._file_plan = ExitStack(), plan

@@ -132,7 +132,8 @@ class HealthCheck(LifecycleListener):
 
     def _wrong_at(self, plan: OutputPlan, output: "Output") -> float:
         """Since when the status has given a state that the terminal does not have."""
-        level = self._machine.devices[plan.name].world.driven(plan.driver.channel)
+        device = self._machine.devices.get(plan.name)  # It goes first, in a reload that removes the output.
+        level = device.world.driven(plan.driver.channel) if device else None
         if level is None or output.state is None or math.isclose(as_terminal(plan, level), output.state, rel_tol=1e-6):
             self._misreported_at.pop(plan.name, None)
             return math.inf
@@ -147,8 +148,8 @@ class HealthCheck(LifecycleListener):
         elif output := next((each for each in plan.outputs if part == ("output", each.name)), None):
             due_at = self._world.boards.healed_at(output.terminal) + _RETRY_S + output.timeout_s
             running = next(each for each in self._gateway.topology.outputs if each.name == output.name)
-            is_down = running.health.state == "down"
-            is_known = is_down and due_at > -math.inf and self._machine.devices[output.name].model is not None
+            is_down, device = running.health.state == "down", self._machine.devices.get(output.name)
+            is_known = is_down and due_at > -math.inf and device is not None and device.model is not None
             if not is_down:  # Its rule is blind, or one of its limits holds it.
                 due_at = self._world.healed_at() + effects.OF_LATE_S + output.limits.min_off_s
         elif any(part == ("sink", sink.name) for sink in plan.sinks):
