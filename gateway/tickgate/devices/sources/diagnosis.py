@@ -5,11 +5,21 @@ import math
 import re
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tickgate.devices.sources.freshness import FRESH_S, QUOTED_BYTES, STALE_INTERVALS, Freshness, Pace, Run
+from tickgate.devices.sources.freshness import FRESH_S, STALE_INTERVALS, Freshness, Pace, Run
 from tickgate.devices.sources.skips import UNFRAMED_ADVICE, Skips
+from tickgate.devices.sources.symptoms import (
+    TEXT,
+    WIRING,
+    complains,
+    explain_fruitless,
+    explain_refusal,
+    is_blank,
+    quote_frame,
+    spell_interval,
+)
 from tickgate.devices.sources.validator import FieldValidator
 from tickgate.observability.health import Health, Problem
-from tickgate.readings.fields import MAX_MAGNITUDE, Field, Value
+from tickgate.readings.fields import Field, Value
 
 if TYPE_CHECKING:
     from tickgate.devices.sources.warm_up import WarmUp
@@ -22,16 +32,8 @@ _RARER, _SHORTEST_GARBLED = 10, 3
 _IN_STEP = 1.5  # Times the usual interval of the source's quickest field.
 _NAMED = 6  # Fields in one sentence.
 
-_COMPLAINT = re.compile(
-    rb"(?i)\berr|error|fail|fatal|fault\b|panic|exception|invalid|unable|time[d ]*out|missing|disconnected"
-    rb"|\bno\b|not\b|n't\b|\bnan\b"
-)
-_REASSURANCE = re.compile(rb"(?i)\b(no|0|without) (error|fault|failure)s?\b|\bdo not\b|\bdon't\b")
 _ERROR_NAME = re.compile(r"(?i)(.*_)?err(or|no)?(_?code)?")
-_NO_NUMBER = re.compile(rb"(?i)nan|inf|ovf|null|n/a")
-_TEXT = re.compile(rb"[^\0-\x08\x0e-\x1a]+")
 _UNDECLARED = Field()
-_WIRING = "Check the sensor and its wiring."
 
 
 class Judged(Protocol):
@@ -111,8 +113,8 @@ class Diagnosis:
         missing = {name: f"{each.cause}. {each.fix}" for name, each in self.stale.items() if each.is_problem}
         for name, field in self._fields.items():
             refused = (self._notes.paces.get(name) or Pace()).refused
-            if refused and not _is_blank(refused) and not field.optional and field.kind != "event":
-                cause, fix = _refusal(field, refused)
+            if refused and not is_blank(refused) and not field.optional and field.kind != "event":
+                cause, fix = explain_refusal(field, refused)
                 missing[name] = f"{cause}. {field.advice or fix}"
         return missing
 
@@ -121,7 +123,7 @@ class Diagnosis:
         if source.is_paused or self._is_down or source.warming:
             cause = f"the source is {'paused' if source.is_paused else 'down' if self._is_down else 'warming up'}"
             return Staleness(cause, "", source.health.since, False) if pace.arrivals else None
-        refused = None if pace.refused is None or _is_blank(pace.refused) else pace.refused
+        refused = None if pace.refused is None or is_blank(pace.refused) else pace.refused
         stale_at = self._stale_at(pace, refused) if pace.arrivals else self._missed_at(field, refused)
         if now <= stale_at:
             return None
@@ -129,7 +131,7 @@ class Diagnosis:
         is_excused = self._notes.interrupted_at is not None or now <= stale_at + excused_s
         is_owed = self._is_regular(pace) or refused is not None or field.optional is False or source.poll_s is not None
         is_owed = is_owed and not (field.optional is None and self._is_garbled(name, pace))
-        cause, fix = _refusal(field, refused) if refused else self._absence(pace)
+        cause, fix = explain_refusal(field, refused) if refused else self._absence(pace)
         return Staleness(cause, field.advice or fix, stale_at, is_owed and not is_excused and not field.optional)
 
     def _is_garbled(self, name: str, pace: Pace) -> bool:
@@ -155,7 +157,7 @@ class Diagnosis:
         # It has no interval to miss, so only what the device says, or the longest silence allowed, can tell.
         if refused and (source.speaks_on_change or refused.count >= STALE_INTERVALS):
             return refused.first_at + FRESH_S
-        if fruitless and fruitless.count >= STALE_INTERVALS and _complains(fruitless.frame):
+        if fruitless and fruitless.count >= STALE_INTERVALS and complains(fruitless.frame):
             return fruitless.first_at + FRESH_S
         return pace.at + max(FRESH_S, source.longest_silence_s)
 
@@ -178,7 +180,7 @@ class Diagnosis:
         if not pace.arrivals:
             return "no reading has had it", "Check the sensor, and the field's name."
         usual_s = max(self._source.poll_s or 0.0, pace.usual_s or 0.0)
-        return f"it no longer comes{_usually(usual_s)}", _WIRING
+        return f"it no longer comes{spell_interval(usual_s)}", WIRING
 
     def _down(self) -> tuple[str, float]:
         """A device that is back, and gives no reading, is no longer missing."""
@@ -188,10 +190,10 @@ class Diagnosis:
         refusals = [(name, pace.refused) for name, pace in self._notes.paces.items() if pace.refused]
         for name, refused in refusals:
             if refused.last_at >= source.reopened_at:
-                cause, fix = _refusal(self._fields[name], refused)
+                cause, fix = explain_refusal(self._fields[name], refused)
                 return f'it is open again, but field "{name}" has no value: {cause}. {fix}', health.since
         if fruitless:
-            return f"it is open again, but {_prints(fruitless)}", health.since
+            return f"it is open again, but {explain_fruitless(fruitless)}", health.since
         silent = f"it is open again, but silent. {self._silence_fix()}"
         return silent if source.was_missing else health.reason, health.since
 
@@ -199,20 +201,20 @@ class Diagnosis:
         """Of a source that answers or talks, with not a value to show for it."""
         source, fruitless = self._source, self._notes.fruitless
         if source.poll_s is not None and fruitless:
-            text, since = f"it answers, but with no values. {_WIRING}", fruitless.first_at + _WARM_UP_S
+            text, since = f"it answers, but with no values. {WIRING}", fruitless.first_at + _WARM_UP_S
         elif name := self._sole_error_code():
-            fix = f"{_WIRING} If that is a reading, declare it: fields.{name} = {{}}."
-            text = f"it gives only an error code, and last sent {_quote(self._notes.frame)}. {fix}"
+            fix = f"{WIRING} If that is a reading, declare it: fields.{name} = {{}}."
+            text = f"it gives only an error code, and last sent {quote_frame(self._notes.frame)}. {fix}"
             since = self._notes.expecting_since + FRESH_S
         elif source.read_at is not None:
             return None
         elif source.poll_s is not None and not self._notes.paces:
             text = "it has given no reading. Check the device, and that `timeout` is not off."
             since = self._notes.expecting_since + self._first_answer_s() + _CHATTER_S
-        elif fruitless and _complains(fruitless.frame) and _TEXT.fullmatch(fruitless.frame):
-            text, since = f"it {_prints(fruitless)}", fruitless.first_at + FRESH_S
+        elif fruitless and complains(fruitless.frame) and TEXT.fullmatch(fruitless.frame):
+            text, since = f"it {explain_fruitless(fruitless)}", fruitless.first_at + FRESH_S
         elif fruitless and fruitless.last_at > fruitless.first_at + _CHATTER_S and not self._may_have_no_news():
-            text, since = f"it {_prints(fruitless)}", fruitless.first_at + _CHATTER_S
+            text, since = f"it {explain_fruitless(fruitless)}", fruitless.first_at + _CHATTER_S
         else:
             return None
         return (text, since) if self._now > since else None
@@ -249,12 +251,12 @@ class Diagnosis:
         if any(pace.at == source.read_at and name not in self.stale for name, pace in notes.paces.items()):
             return None
         if notes.fruitless and notes.fruitless.last_at > source.read_at + 1:
-            return f"its values are stale: it {_prints(notes.fruitless)}", min(due)
+            return f"its values are stale: it {explain_fruitless(notes.fruitless)}", min(due)
         usual_s = max(source.poll_s or 0.0, min(notes.paces[name].usual_s or 0.0 for name in steady))
         if source.poll_s is not None:
             fix = "Check the device, and that no full edge holds the source up."
-            return f"its values are stale: it gives no readings{_usually(usual_s)}. {fix}", min(due)
-        return f"its values are stale: it has gone silent{_usually(usual_s)}. {self._silence_fix()}", min(due)
+            return f"its values are stale: it gives no readings{spell_interval(usual_s)}. {fix}", min(due)
+        return f"its values are stale: it has gone silent{spell_interval(usual_s)}. {self._silence_fix()}", min(due)
 
     def _silence_fix(self) -> str:
         fix = "Check the device, its power and its wiring. If it speaks only on change, set `timeout = false`."
@@ -277,11 +279,11 @@ def explain_no_reading(source: Judged) -> str:
     for name, pace in source.freshness.paces.items():
         if pace.refused:
             field = source.validator.fields.get(name, _UNDECLARED)
-            cause, fix = _refusal(field, pace.refused)
+            cause, fix = explain_refusal(field, pace.refused)
             return f'field "{name}" has no value: {cause}. {field.advice or fix}'
     fruitless = source.freshness.fruitless
     if fruitless and fruitless.frame:
-        return f"it {_prints(fruitless)}"
+        return f"it {explain_fruitless(fruitless)}"
     sample = source.skips.unframed_sample()
     return f"it sends bytes but no whole frame: {sample}. {UNFRAMED_ADVICE}" if sample else ""
 
@@ -304,53 +306,3 @@ def _is_damaged_copy(name: str, true: str) -> bool:
 
 def _limit_s(usual_s: float) -> float:
     return max(FRESH_S, STALE_INTERVALS * usual_s)
-
-
-def _complains(frame: bytes) -> bool:
-    return bool(_COMPLAINT.search(_REASSURANCE.sub(b"", frame)))
-
-
-def _is_blank(refused: Run) -> bool:
-    """An empty cell is how a table leaves a slow field out."""
-    frame = refused.frame
-    is_text = len(frame) <= QUOTED_BYTES and frame.isascii() and _TEXT.fullmatch(frame)
-    return refused.value is None and bool(is_text) and not _NO_NUMBER.search(frame)
-
-
-def _refusal(field: Field, refused: Run) -> tuple[str, str]:
-    value = refused.value
-    if value is None:
-        reason, _, fix = refused.reason.partition(". ")
-        return reason + (f" in {_quote(refused.frame)}" if _TEXT.fullmatch(refused.frame) else ""), fix or _WIRING
-    shown = f"{value:.12g}" if isinstance(value, float) else f'"{value}"' if isinstance(value, str) else str(value)[:40]
-    if isinstance(value, bool) or not isinstance(value, int | float) or field.min <= value <= field.max:
-        reason, _, fix = refused.reason.partition(". ")
-        return f"{shown} was refused, as {reason}", f"{_WIRING} {fix}." if fix else _WIRING
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"the device gave {shown}", _WIRING
-    low, high = field.min > -MAX_MAGNITUDE, field.max < MAX_MAGNITUDE
-    limits = f"{field.min:g} to {field.max:g}"
-    if low != high:
-        limits = f"from {field.min:g}" if low else f"up to {field.max:g}"
-    return f"{shown} is outside its valid range ({limits})", "Check the sensor, or change `min` or `max`."
-
-
-def _prints(fruitless: Run) -> str:
-    fix = fruitless.reason  # The driver's advice, which cannot help if the device is telling of a fault.
-    if not fix or _complains(fruitless.frame):
-        fix = f"Check the device, and that the driver suits it. {fix}".rstrip()
-    return f"gives no reading, and last sent {_quote(fruitless.frame)}. {fix}"
-
-
-def _quote(frame: bytes) -> str:
-    if not _TEXT.fullmatch(frame):
-        return f"the bytes {frame[:16].hex(' ')}{' …' * (len(frame) > 16)}"
-    text = frame[:QUOTED_BYTES].decode(errors="replace").strip()
-    return '"' + "".join(char if char.isprintable() else " " for char in text) + "…" * (len(frame) > QUOTED_BYTES) + '"'
-
-
-def _usually(usual_s: float) -> str:
-    if usual_s < 1:
-        return ""
-    size, unit = (1, "s") if usual_s < 120 else (60, "min") if usual_s < 7200 else (3600, "h")
-    return f" (the usual interval is {usual_s / size:.0f} {unit})"
