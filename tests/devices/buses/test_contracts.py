@@ -11,7 +11,8 @@ import pytest
 from support.shared import ROOT
 from tickgate.config import catalogue
 from tickgate.devices.buses.addresses import Address, address_type
-from tickgate.devices.buses.lookup import UnknownBus, bus_names, find_part
+from tickgate.devices.buses.lookup import UnknownBus, bus_names, find_part, has_part
+from tickgate.devices.buses.registry import Linker
 from tickgate.devices.buses.setup import setups
 from tickgate.devices.buses.sim import Simulator
 from tickgate.devices.machine import Hardware
@@ -58,10 +59,14 @@ def test_its_address_and_its_hardware_bear_the_name_of_its_folder(bus):
 @each_bus
 def test_its_simulator_leaves_no_way_to_the_real_hardware(bus):
     simulator = find_part(bus, "sim", Simulator)
-    (real,) = [base for base in simulator.__mro__ if Hardware in base.__bases__]
-    methods = {name for name, value in vars(real).items() if callable(value) and not name.startswith("_")}
-    assert methods
-    assert not [name for name in methods if getattr(simulator, name) is getattr(real, name)]
+    if has_part(bus, "link"):
+        find_part(bus, "link", Linker)  # It imports whatever hardware the bus has.
+    reals = [real for real in Hardware.__subclasses__() if real.bus_name == bus]
+    assert len(reals) == (bus != "modbus")  # Its bytes all go through a serial port or its connection.
+    for real in reals:
+        methods = {name for name, value in vars(real).items() if callable(value) and not name.startswith("_")}
+        assert methods
+        assert not [name for name in methods if getattr(simulator, name) is getattr(real, name)]
 
 
 @pytest.mark.parametrize(
@@ -116,6 +121,7 @@ def test_a_driver_on_no_bus_is_refused_with_the_fix(tmp_path, command):
     ("table", "folders", "libraries"),
     [
         ('driver = "lines"\nport = "/dev/absent"', {"serial"}, {"serial"}),
+        ('driver = "lines"\nhost = "127.0.0.1"\nport = 2000', {"serial"}, set()),
         ('driver = "bme280"\nbus = "/dev/absent"', {"i2c"}, {"smbus2"}),
         ('driver = "sdm120"\nhost = "127.0.0.1"', {"modbus", "serial"}, set()),
     ],

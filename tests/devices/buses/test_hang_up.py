@@ -15,7 +15,7 @@ def test_a_port_that_a_write_has_just_drained_is_not_lost_but_an_unplugged_one_i
         port, heard = SerialPort(SerialAddress(port=str(pty.link)), SerialSettings(9600), Machine()), []
         async with port.subscribe(heard.append, lambda: False) as subscriber:
             pty.write(b"late")
-            select.select([port._serial], [], [])
+            select.select([port.wire], [], [])
             asyncio.get_running_loop().call_soon(port.write, b"ask")  # In the turn that finds the port readable.
             await asyncio.sleep(0.01)
             assert (heard, subscriber.lost.done()) == ([b"late"], False)

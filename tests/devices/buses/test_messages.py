@@ -14,7 +14,7 @@ from support.devices import AIR, CO2, RIG, records_of, warnings_in
 from support.gateway import VirtualRun
 from tickgate.devices.buses.advice import permission_denied
 from tickgate.devices.buses.i2c.link import I2CHardware
-from tickgate.devices.buses.serial import port as serial_port
+from tickgate.devices.buses.serial import tty
 from tickgate.devices.buses.serial.identity import SerialHardware
 from tickgate.devices.buses.usb.port import UsbHardware
 
@@ -88,7 +88,7 @@ def test_a_device_that_the_sandbox_denies_names_its_class_and_no_group(only_mess
 
 
 def test_a_port_that_a_login_console_holds(only_message, denied, monkeypatch):
-    monkeypatch.setattr(serial_port, "owning_group", lambda path: "tty")
+    monkeypatch.setattr(tty, "owning_group", lambda path: "tty")
     assert "login console" in only_message("rig", leading_to(denied, "serial"))
 
 

@@ -11,6 +11,7 @@ from tickgate.devices.buses.serial.address import SerialAddress
 from tickgate.devices.machine import Machine
 
 PORT, LINE, HOST = SerialAddress("/dev/rig"), ModbusAddress("/dev/rig"), ModbusAddress(host="meter")
+TCP = ["modbus/tcp", "serial/tcp"]
 
 
 @dataclass(eq=False)
@@ -26,7 +27,7 @@ def share(buses, address, closed):
     def make():
         if address.carrier:
             share(buses, address.carrier, closed)
-        return Handle("tcp" if address.is_on_network else address.bus_name, closed)
+        return Handle(address.bus_name + "/tcp" * address.is_on_network, closed)
 
     return buses.share(address, make)
 
@@ -34,11 +35,11 @@ def share(buses, address, closed):
 @pytest.mark.parametrize(
     ("kept", "idle"),
     [
-        ([], ["i2c", "tcp", "modbus", "serial"]),
-        ([LINE], ["i2c", "tcp"]),
-        ([PORT], ["i2c", "tcp"]),
+        ([], ["i2c", *TCP, "modbus", "serial"]),
+        ([LINE], ["i2c", *TCP]),
+        ([PORT], ["i2c", *TCP]),
         ([HOST, I2CAddress("/dev/i2c-1")], ["modbus", "serial"]),
-        ([I2CAddress("/dev/rig")], ["i2c", "tcp", "modbus", "serial"]),
+        ([I2CAddress("/dev/rig")], ["i2c", *TCP, "modbus", "serial"]),
     ],
 )
 def test_a_line_and_its_port_stay_together_and_the_line_closes_first(kept, idle):
@@ -48,7 +49,7 @@ def test_a_line_and_its_port_stay_together_and_the_line_closes_first(kept, idle)
     buses.split_off(kept).close()
     assert closed == idle
     buses.close()
-    assert sorted(closed) == ["i2c", "modbus", "serial", "tcp"]
+    assert sorted(closed) == sorted(["i2c", "modbus", "serial", *TCP])
 
 
 def test_a_line_is_kept_through_reloads_after_its_symbolic_link_has_moved(tmp_path):

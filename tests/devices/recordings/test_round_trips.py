@@ -62,10 +62,10 @@ def summary(run):
     return [record["values"] for record in run.records], source.counts.bad_frames, source.health.failures
 
 
-def round_trip(folder, driver, script, extra="", speed='"max"'):
+def round_trip(folder, driver, script, extra="", speed='"max"', where=PORT):
     """The live source, and the recording's events."""
     file = folder / "it.tgr"
-    live = RecordedRun(table(driver, extra + PORT * (driver in SERIAL)), file).play(script)
+    live = RecordedRun(table(driver, extra + where * (driver in SERIAL)), file).play(script)
     replayed = VirtualRun(table(driver, extra + f'replay = {{ file = "{file}", speed = {speed} }}')).play(until_ended)
     assert summary(replayed) == summary(live)
     assert live.records
@@ -86,6 +86,23 @@ def test_a_replug_replays(tmp_path, driver, speed):
     source, _ = round_trip(tmp_path, driver, replug, speed=speed)
     assert source.health.failures or driver == "system"
     assert source.health.state == "up"
+
+
+@pytest.mark.parametrize(
+    ("driver", "framing"), [("lines", ""), ("mhz19", ""), ("modbus", ""), ("modbus", 'framing = "rtu"\n')]
+)
+def test_a_connection_replays_when_it_is_dropped_hangs_and_is_refused(tmp_path, driver, framing):
+    async def script(machine, device):
+        await asyncio.sleep(2.5)
+        device.unplug()
+        device.plug_in()
+        await asyncio.sleep(2)
+        device.hung_until = machine.clock.monotonic() + 9
+        await asyncio.sleep(12)
+        await replug(machine, device)
+
+    source, events = round_trip(tmp_path, driver, script, where=f'host = "bridge.invalid"\nport = 2000\n{framing}')
+    assert (source.health.state, sum(event["op"] == "lost" for event in events) >= 2) == ("up", True)
 
 
 @pytest.mark.parametrize("keys", ['request = "Q\\r"\nevery = "3s"\n', 'split_by = "id"\n'])

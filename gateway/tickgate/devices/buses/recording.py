@@ -46,6 +46,9 @@ class Header(Protocol):
     @property
     def pause_s(self) -> float | None: ...
 
+    @property
+    def tcp(self) -> str | None: ...
+
 
 class Reader(Channel, Protocol):
     on_unasked: Callable[[str, Any], None]

@@ -47,6 +47,7 @@ class Header:
     serial: SerialSettings | None = None
     reply_timeout_s: float | None = None  # These two are Modbus's, whose link keeps its own time.
     pause_s: float | None = None
+    tcp: str | None = None  # What a connection in the place of a port carried: "serial" or "modbus".
 
     def encode(self) -> bytes:
         return _line({_MARK: VERSION, **{key: value for key, value in asdict(self).items() if value is not None}})
@@ -65,6 +66,8 @@ class Header:
         for key in ("reply_timeout_s", "pause_s"):
             if not isinstance(seconds := entry.get(key, 0), int | float) or not 0 <= seconds <= _MAX_TIME_S:
                 raise ValueError(f"its header is damaged: {key} must be a number of seconds")
+        if entry.get("tcp") not in (None, "serial", "modbus"):
+            raise ValueError('its header is damaged: tcp must be "serial" or "modbus"')
         known = {key: entry[key] for key in cls.__dataclass_fields__ if key in entry}
         known["serial"] = _serial_settings(entry.get("serial"))
         return cls(**known)

@@ -159,8 +159,8 @@ def test_a_damaged_reply_is_counted_and_costs_no_more_than_its_reading(where):
     assert [r["values"] for r in VirtualRun(source(1, where=where)).play(script).records][:1] == [{"a": 1, "b": 2}]
 
 
-@pytest.mark.parametrize("where", [TCP, CONVERTER])
-def test_a_host_that_drops_idle_connections_costs_no_reading(where):
+@pytest.mark.parametrize(("where", "ms"), [(TCP, 40), (CONVERTER, 70)])  # A converter may greet, so it is heard first.
+def test_a_host_that_drops_idle_connections_costs_no_reading(where, ms):
     async def script(run):
         await asyncio.sleep(0.5)
         for _ in range(3):
@@ -169,7 +169,7 @@ def test_a_host_that_drops_idle_connections_costs_no_reading(where):
             await asyncio.sleep(1)
 
     times = [record["time"][17:23] for record in VirtualRun(source(1, where=where)).play(script).records]
-    assert times == ["00.040", "01.040", "02.040", "03.040"]
+    assert times == [f"0{second}.0{ms}" for second in range(4)]
 
 
 def test_two_sources_may_read_one_unit():

@@ -94,10 +94,10 @@ def test_a_write_that_timed_out_is_not_left_for_the_kernel_to_deliver(framing):
     async def script(rig):
         transport = rig.pump.port.bus._framing.transport
         async with transport.turn():  # A peer whose window is full takes no more, like one whose cable is out.
-            transport._socket.send(bytes(20000))
+            transport._line.port.wire._socket.send(bytes(20000))
         with pytest.raises(NoReply):
             await rig.pump.write(0x5A5A)
-        transport.hang_up()
+        assert transport._line.is_lost
         return await asyncio.to_thread(drain, server.accept()[0])
 
     with socket.socket() as server:

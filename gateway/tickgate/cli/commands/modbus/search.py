@@ -153,7 +153,7 @@ def _keys(address: ModbusAddress) -> dict[str, Any]:
     keys = {key: getattr(address, key) for key in _KEYS if getattr(address, key) is not None}
     keys |= {key: format_duration(wait_s) for key in ("settle", "pause") if (wait_s := getattr(address, key))}
     if address.host is not None:
-        return keys | {"port": address.tcp_port}
+        return keys | {"port": address.carrier.tcp_port}
     line = address.settings(SerialSettings())
     return keys | {"baud": line.baud, "parity": line.parity}
 

@@ -35,8 +35,6 @@ def alone(plan: GraphPlan, name: str) -> GraphPlan:
     source = sources[name]
     if source.replay is not None:
         raise click.UsageError(f'source "{name}" is a replay. Remove its `replay` key to record the device')
-    if source.address.is_on_network:
-        raise click.UsageError(f'source "{name}" is on the network. Serial, I2C, USB and kernel files can be recorded')
     if not has_part(source.address.bus_name, "recording"):
         raise click.UsageError(f'source "{name}" is on bus "{source.address.bus_name}", which cannot be recorded')
     sink = SinkPlan(f"{name} on stdout", Stdout(), [EdgePlan(name, "out", "coalesce", _EDGE_CAPACITY)], None)

@@ -1,11 +1,11 @@
 """Where a Modbus unit is: on a serial port, or behind a TCP host. And which units can share one of those."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from tickgate.devices.buses.addresses import Address, BusUser, Problems
+from tickgate.devices.buses.modbus.tcp_server import ModbusTcpServer
 from tickgate.devices.buses.serial.address import RECORDED_PORT, SerialAddress, SerialKeys
 from tickgate.devices.buses.usb_identity import UsbIdentity
 from tickgate.kit import Duration, ModbusDriver, OptionError, option
@@ -15,7 +15,6 @@ from tickgate.kit.quantities import format_duration
 
 MAX_TIMEOUT_S = 60.0
 _TURNAROUND_S = 0.01  # Few units answer sooner.
-_HOST = re.compile(r"[\w.-]{1,253}|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,8}(%[\w.-]+)?")
 
 
 @dataclass(frozen=True)
@@ -35,40 +34,30 @@ class ModbusAddress(SerialKeys, Address):
                 raise ValueError('give `port`, such as "/dev/ttyUSB0", for a serial line, or `host` for Modbus TCP')
             if self.framing == "tcp":
                 raise OptionError("framing", 'a serial line has "rtu"; "tcp" needs `host`')
-            self._serial_address()  # It checks its own keys.
+            _ = self.carrier  # It checks its own keys.
             return
-        object.__setattr__(self, "host", self.host.strip().strip("[]").lower())
-        if not _HOST.fullmatch(self.host):
-            raise OptionError("host", 'give only a name or an address, such as "192.168.1.20"; `port` takes the port')
-        if self.port is not None and not (re.fullmatch("[0-9]{1,5}", self.port) and 0 < self.tcp_port < 65536):
-            raise OptionError("port", "with `host`, this is the TCP port, from 1 to 65535")
-        for key in fields(SerialKeys):
-            if key.name not in ("port", "settle") and getattr(self, key.name) != key.default:
-                raise OptionError(key.name, "is for a serial port. With `host`, set the line up on the gateway itself")
-
-    @property
-    def tcp_port(self) -> int:
-        return int(self.port or 502)
+        self.check_host()
+        for key in self.local_keys():
+            raise OptionError(key, "is for a serial port. With `host`, set the line up on the gateway itself")
 
     @property
     def speaks_rtu(self) -> bool:
         return self.host is None or self.framing == "rtu"
 
     @property
-    def carrier(self) -> SerialAddress | None:
-        return self._serial_address() if self.host is None else None
-
-    @property
-    def is_on_network(self) -> bool:
-        return self.host is not None
+    def carrier(self) -> SerialAddress:
+        keys = {key.name: getattr(self, key.name) for key in fields(SerialKeys)}
+        if self.host is not None:
+            keys["port"] = self.port or "502"
+        return SerialAddress(**keys) if self.speaks_rtu else ModbusTcpServer(**keys)
 
     @property
     def name(self) -> str:
-        return self.carrier.name if self.carrier else f"{self.host}:{self.tcp_port}"
+        return self.carrier.name
 
     @property
     def key(self) -> object:
-        return self.carrier.key if self.carrier else (self.host, self.tcp_port)
+        return self.carrier.key
 
     def for_driver(self, driver: ModbusDriver, given: Collection[str]) -> Self:
         return replace(self, **{key: wait_s for key, wait_s in _waits(driver).items() if key not in given})
@@ -94,9 +83,6 @@ class ModbusAddress(SerialKeys, Address):
                 _check_unit_id(problems, source, sources[:index])
             if sources:
                 _check_load(problems, sources)
-
-    def _serial_address(self) -> SerialAddress:
-        return SerialAddress(**{key.name: getattr(self, key.name) for key in fields(SerialKeys)})
 
 
 ModbusUser = BusUser[ModbusAddress, ModbusDriver]

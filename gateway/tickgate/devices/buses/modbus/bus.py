@@ -63,7 +63,7 @@ class ModbusBus:
         return await self._ask(unit_id, request, timeout_s, rank)
 
     def close(self) -> None:
-        self._framing.transport.close()
+        """The port is closed by its owner, since other drivers may share it."""
 
     async def _ask(self, unit_id: int, request: Request, timeout_s: float, rank: Callable[[], int]) -> bytes:
         async with self._turns.take(rank):

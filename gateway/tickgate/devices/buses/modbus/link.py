@@ -8,8 +8,10 @@ from tickgate.devices.buses.modbus.bus import ModbusBus
 from tickgate.devices.buses.modbus.request import Request
 from tickgate.devices.buses.modbus.rtu import RtuFraming
 from tickgate.devices.buses.modbus.tcp import TcpFraming
-from tickgate.devices.buses.modbus.transports import SerialTransport, TcpTransport
+from tickgate.devices.buses.modbus.transports import SerialTransport, TcpTransport, WholeLine
 from tickgate.devices.buses.registry import Buses, Linker
+from tickgate.devices.buses.serial.line import SerialLine
+from tickgate.devices.buses.serial.port import shared_port
 from tickgate.kit import ModbusDriver, ModbusOutput, SerialSettings, Values
 
 
@@ -92,12 +94,11 @@ def shared_bus(buses: Buses, address: ModbusAddress, defaults: SerialSettings) -
 
 
 def _new_bus(buses: Buses, address: ModbusAddress, defaults: SerialSettings) -> ModbusBus:
-    if (line := address.carrier) is not None:
-        from tickgate.devices.buses.serial.port import shared_port  # Modbus TCP needs no pyserial.
-
+    port = shared_port(buses, address.carrier, defaults)
+    if not address.is_on_network:
         advice = "Check `unit_id`, `baud` and `parity`, swap the A and B wires, or raise `timeout`."
-        return ModbusBus(RtuFraming(SerialTransport(shared_port(buses, line, defaults), address.pause)), advice)
-    waits = address.pause, address.settle
-    transport = buses.make(TcpTransport, str(address.host), address.tcp_port, *waits, buses.machine)
-    framing = RtuFraming(transport) if address.speaks_rtu else TcpFraming(transport)
-    return ModbusBus(framing, "Check `unit_id` and `framing`, or raise `timeout`.")
+        return ModbusBus(RtuFraming(SerialTransport(SerialLine(port), address.pause)), advice)
+    advice = "Check `unit_id` and `framing`, or raise `timeout`."
+    if address.speaks_rtu:
+        return ModbusBus(RtuFraming(TcpTransport(SerialLine(port), address.pause)), advice)
+    return ModbusBus(TcpFraming(WholeLine(port), address.pause), advice)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from tickgate.devices.buses.modbus.reply_finder import ReplyFinder
 from tickgate.devices.buses.modbus.request import Request
-from tickgate.devices.buses.modbus.transports import SerialTransport, TcpTransport
+from tickgate.devices.buses.modbus.transports import SerialTransport
 from tickgate.kit import BadFrame, NoReply
 from tickgate.kit.modbus_frames import EXCEPTION, READER_OF, rtu_frame
 
@@ -32,7 +32,7 @@ class _Owed(NamedTuple):
 
 
 class RtuFraming:
-    def __init__(self, transport: SerialTransport | TcpTransport) -> None:
+    def __init__(self, transport: SerialTransport) -> None:
         self.transport = transport
         self._owed: dict[int, list[_Owed]] = defaultdict(list)
         self._echoes = False

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import nullcontext, suppress
 
 from tickgate.devices.buses.modbus.request import Request
-from tickgate.devices.buses.modbus.transports import TcpTransport
+from tickgate.devices.buses.modbus.transports import TcpTransport, WholeLine
 from tickgate.kit import BadFrame, NoReply
 from tickgate.kit.modbus_frames import TCP_HEADER, tcp_frame
 
@@ -12,8 +12,8 @@ _MAX_LENGTH = 254
 
 
 class TcpFraming:
-    def __init__(self, transport: TcpTransport) -> None:
-        self.transport = transport
+    def __init__(self, line: WholeLine, pause_s: float) -> None:
+        self.transport, self._line = TcpTransport(line, pause_s), line
         self._transaction = 0
 
     async def ask(self, unit_id: int, request: Request, timeout_s: float) -> bytes:
@@ -28,16 +28,16 @@ class TcpFraming:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 while (pdu := self._take_reply()) is None:
-                    self.transport.unread += await self.transport.receive()
+                    await self.transport.receive()
                 return pdu
         raise NoReply
 
     def _take_reply(self) -> bytes | None:
-        unread = self.transport.unread
+        unread = self._line.unread
         while len(unread) >= TCP_HEADER.size:
             transaction, protocol, length, _ = TCP_HEADER.unpack_from(unread)
             if protocol or not 3 <= length <= _MAX_LENGTH:
-                self.transport.hang_up()
+                self._line.port.hang_up("what it sends is not Modbus TCP.")
                 fix = 'If it is a plain serial converter, set `framing = "rtu"`.'
                 raise BadFrame(f"{self.transport.name}: what it sends is not Modbus TCP. {fix}")
             end = TCP_HEADER.size - 1 + length

@@ -1,6 +1,7 @@
 """Finding a serial port by what its USB adapter is, or where it is plugged in, whatever its name is today."""
 
 import re
+import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from tickgate.devices.buses.serial.address import SerialAddress
 from tickgate.devices.machine import Hardware
 from tickgate.kit import Unreachable
+from tickgate.kit.blocking import Worker
 
 _NUMBERED = re.compile(r"/dev/tty(USB|ACM)\d+")
 
@@ -74,6 +76,12 @@ class SerialHardware(Hardware):
     def path(self, port: str) -> str:
         """The file to open for a port. Runs on the port's thread."""
         return port
+
+    async def connect(self, host: str, port: int, resolver: Worker) -> socket.socket:
+        """Raises OSError."""
+        from tickgate.devices.buses.serial.dial import connect
+
+        return await connect(host, port, resolver)
 
 
 def port_age_s(address: SerialAddress, hardware: SerialHardware) -> float | None:

@@ -37,12 +37,26 @@ class SerialLine:
     async def close(self) -> None:
         await self._holding.aclose()
 
+    async def renew(self) -> bool:
+        """Before a reading. Bridges drop idle connections, which is no fault. Whether it had to connect again."""
+        if not self.port.is_on_network:
+            return False
+        async with self.port.turns:
+            self.port.hang_up_if_dead()
+        if is_lost := self.is_lost:
+            await self.close()
+            await self.open()
+        return is_lost
+
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         async with self.port.turns:
             self._heard = bytearray()
             try:
                 yield
+            except (NoReply, asyncio.CancelledError):
+                self.port.silences += 1
+                raise
             finally:
                 self._heard = None
 

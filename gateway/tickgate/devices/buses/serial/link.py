@@ -28,6 +28,8 @@ class SerialLink:
         await self._driver.setup(self._line)
 
     async def read(self) -> Values:
+        if await self._line.renew():
+            await self._driver.setup(self._line)
         return await self._driver.read(self._line)
 
     async def close(self) -> None:
@@ -55,7 +57,7 @@ class SerialStreamLink:
             async with self._port.subscribe(on_bytes, listener.is_busy) as subscriber:
                 if subscriber.joined_midstream:
                     framer.join_midstream()
-                listener.on_open(_HEADER_PINS if self._port.name == "/dev/serial0" else "")
+                listener.on_open(_if_silent(self._port))
                 if request := request_of(self._driver):
                     cast(Asker, listener).on_askable(lambda: self._port.write(request))
                 raise Unreachable(await subscriber.lost)
@@ -65,6 +67,12 @@ class SerialStreamLink:
             raise
         finally:
             drop_partial(framer)
+
+
+def _if_silent(port: SerialPort) -> str:
+    if port.is_on_network:
+        return f"{port.name} takes the connection, so check the bridge's serial side, and its baud rate."
+    return _HEADER_PINS if port.name == "/dev/serial0" else ""
 
 
 class SerialLinker(Linker):

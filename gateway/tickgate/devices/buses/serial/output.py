@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tickgate.devices.buses.serial.line import SerialLine
 from tickgate.devices.buses.serial.port import SerialPort
-from tickgate.kit import BadFrame, Framer, SerialOutput
+from tickgate.kit import BadFrame, Framer, NoReply, SerialOutput
 from tickgate.kit.modbus_frames import byte_s
 
 _LATENCY_S = 0.03  # A USB adapter's, both ways.
@@ -24,7 +24,7 @@ class OutputLine(SerialLine):
         await super().open()
         self.port.outputs += 1
         self._holding.callback(self._let_go)
-        await asyncio.sleep(self.port.opened_at + self._driver._boot_s - asyncio.get_running_loop().time())
+        await asyncio.sleep(self.port.wire.opened_at + self._driver._boot_s - asyncio.get_running_loop().time())
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -32,6 +32,10 @@ class OutputLine(SerialLine):
             self.port.is_outputs_frame = self._driver._is_own
             try:
                 yield
+            except (NoReply, asyncio.CancelledError):
+                if self.port.is_on_network:  # Or a command that was given up could arrive much later.
+                    self.port.discard_unsent()
+                raise
             finally:
                 self.port.is_outputs_frame = None
 
@@ -40,6 +44,8 @@ class OutputLine(SerialLine):
         async with self.turn():
             self.send(data)
             await asyncio.sleep(len(data) * byte_s(self.port.settings) + _LATENCY_S)
+            while self.port.has_unconfirmed:
+                await asyncio.sleep(_LATENCY_S)
             self._require_open()
 
     async def _receive_frames(self, framer: Framer, silence_s: float | None) -> list[bytes | BadFrame]:

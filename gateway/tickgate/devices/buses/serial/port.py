@@ -1,33 +1,20 @@
-"""A serial port: opened through pyserial, read by the event loop, shared by the sources that name it."""
+"""A serial port, of this machine or across the network: read by the event loop, shared by the sources that name it."""
 
 import asyncio
-import errno
 import math
-import os
-import re
-import select
-import termios
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
-import serial
-
-from tickgate.devices.buses.advice import owning_group, permission_denied
 from tickgate.devices.buses.registry import Buses
 from tickgate.devices.buses.serial.address import SerialAddress
-from tickgate.devices.buses.serial.identity import PortFinder, SerialHardware
+from tickgate.devices.buses.serial.wire import Wire, WireLost
 from tickgate.devices.machine import Machine
 from tickgate.kit import SerialSettings, Unreachable
-from tickgate.kit.blocking import Hung
 
-_OPEN_TIMEOUT_S = 5.0
-_READ_BYTES = 4096
 _BUSY_PAUSE_S = 0.005
 _LAST_READS = 32  # At the end, to take what the kernel still holds.
-_MID_FRAME_MS = 30  # Bytes this soon after opening began before it: one character and a USB adapter's latency.
-_LOST = "the port was lost. It was unplugged, or its other end hung up."
-_ON_BOARD = re.compile(r"/dev/(serial|ttyAMA|ttyS)\d+")
+_SILENCES_TO_RECONNECT = 3  # A bridge that has hung never says that the connection has ended.
 
 
 @dataclass(eq=False)
@@ -44,21 +31,19 @@ class SerialPort:
     def __init__(self, address: SerialAddress, settings: SerialSettings, machine: Machine) -> None:
         self.name = address.name
         self.settings = settings
-        self._settle_s = address.settle
-        self._hardware = machine.hardware(SerialHardware)
-        self._finder = PortFinder(address, self._hardware)
-        self._worker = machine.worker(f"serial port {self.name}")
+        self.is_on_network = address.is_on_network
+        self.can_change_baud = not address.is_on_network
+        self.wire = _new_wire(address, settings, machine)
         self.turns = asyncio.Lock()  # Held for a request and its reply.
         self.heard_at = -math.inf  # On the loop's clock.
-        self.opened_at = -math.inf
+        self.silences = 0  # Turns that have got no reply since the last byte.
         self.outputs = 0  # How many hold it open.
         self.is_outputs_frame: Callable[[bytes], bool] | None = None  # During an output's turn.
         self._opening = asyncio.Lock()
-        self._serial: serial.Serial | None = None
+        self._is_open = False
         self._subscribers: list[Subscriber] = []
-        self._resume: asyncio.TimerHandle | None = None
-        self._was_talking = False
-        self._heard = False
+        self._resume: asyncio.Handle | None = None
+        self._has_talked = False
 
     @asynccontextmanager
     async def subscribe(
@@ -70,149 +55,124 @@ class SerialPort:
             yield subscriber
         finally:
             if subscriber in self._subscribers:
-                self._read_what_is_left()
+                with suppress(WireLost):
+                    self._read_what_is_left()
                 self._subscribers.remove(subscriber)
                 if not self._subscribers:
-                    self._drop_handle()
+                    self._drop_wire()
 
     def write(self, data: bytes) -> None:
         """Never blocks: a request is far smaller than the kernel's buffer, unless the port has stopped sending."""
-        self._read_what_is_left()
-        with suppress(OSError):
-            if self._serial is not None and os.write(self._serial.fileno(), data) == len(data):
-                return
-        self.hang_up(_LOST)
-        raise Unreachable(f"{self.name}: {_LOST}")
+        try:
+            if not self._is_open:
+                raise WireLost("it has just been closed.")
+            self._read_what_is_left()
+            self.wire.write(data)
+        except WireLost as loss:
+            raise self._lose(loss) from None
+
+    def change_baud(self, baud: int) -> None:
+        """Until the next change, or until the port is opened again."""
+        try:
+            if self._is_open:
+                self.wire.change_baud(baud)
+        except WireLost as loss:
+            raise self._lose(loss) from None
+
+    @property
+    def has_unconfirmed(self) -> bool:
+        return self._is_open and self.wire.has_unconfirmed
 
     def discard_unsent(self) -> None:
-        if self._serial is not None:
-            with suppress(OSError, termios.error):
-                self._serial.reset_output_buffer()
+        try:
+            if self._is_open:
+                self.wire.discard_unsent()
+        except WireLost as loss:
+            self._lose(loss)
+
+    def hang_up_if_dead(self) -> None:
+        """For a connection, between turns."""
+        try:
+            self._read_what_is_left()
+        except WireLost as loss:
+            self._lose(loss)
+        if self._is_open and self.silences >= _SILENCES_TO_RECONNECT:
+            self.hang_up(f"{self.silences} requests in a row got no reply; connecting again.")
 
     def hang_up(self, reason: str) -> None:
         """Close the port under all who hold it."""
-        self._drop_handle()  # At once, or a replugged adapter comes back under another name.
+        self._drop_wire()  # At once, or a replugged adapter comes back under another name.
         subscribers, self._subscribers = self._subscribers, []
         for subscriber in subscribers:
             if not subscriber.lost.done():
                 subscriber.lost.set_result(f"{self.name}: {reason}")
 
     def close(self) -> None:
-        self._drop_handle()
-        self._worker.close()
+        self._drop_wire()
+        self.wire.close()
 
     async def _add_subscriber(self, on_bytes: Callable[[bytes], None], is_busy: Callable[[], bool]) -> Subscriber:
         async with self._opening:
-            if self._serial is None:
-                await self._open()
-        subscriber = Subscriber(
-            on_bytes, is_busy, asyncio.get_running_loop().create_future(), self._was_talking or self._heard
-        )
+            if not self._is_open:
+                self._has_talked = await self.wire.open()
+                self._is_open, self.silences = True, 0
+                self._watch()
+        subscriber = Subscriber(on_bytes, is_busy, asyncio.get_running_loop().create_future(), self._has_talked)
         self._subscribers.append(subscriber)
         return subscriber
 
-    async def _open(self) -> None:
-        try:
-            handle = await self._worker.call(self._open_handle, _OPEN_TIMEOUT_S)
-            self.opened_at = asyncio.get_running_loop().time()
-            with ExitStack() as on_failure:
-                on_failure.callback(handle.close)  # Or its lock would refuse the next try.
-                if self._settle_s:
-                    await asyncio.sleep(self._settle_s)
-                    handle.reset_input_buffer()
-                self._was_talking = await self._worker.call(lambda: _is_talking(handle), _OPEN_TIMEOUT_S)
-                on_failure.pop_all()
-        except Hung:
-            raise Unreachable(f"{self.name}: opening it hangs. Replug the adapter.") from None
-        except (OSError, termios.error, ValueError) as error:
-            raise Unreachable(self._explain(error)) from None
-        self._worker.close()  # An open port needs no thread.
-        self._serial, self._heard = handle, False
-        self._watch()
-
-    def _open_handle(self) -> serial.Serial:
-        return serial.Serial(
-            self._hardware.path(self._finder.find()),
-            baudrate=self.settings.baud,
-            bytesize=self.settings.data_bits,
-            parity=self.settings.parity[0].upper(),
-            stopbits=self.settings.stop_bits,
-            timeout=0,
-            exclusive=True,
-        )
-
-    def _explain(self, error: Exception) -> str:
-        match getattr(error, "errno", None):
-            case errno.ENOENT if _ON_BOARD.fullmatch(self.name):
-                return f"{self.name}: no such port. Enable it in raspi-config: Interface Options, Serial Port."
-            case errno.ENOENT | errno.ENODEV | errno.ENXIO:
-                return f"{self.name}: no such port. Check the cable; `ls /dev/serial/by-id` lists the adapters."
-            case errno.EACCES if owning_group(self._finder.path) == "tty":  # Joining that group would not help.
-                return f"{self.name}: a login console holds it. Turn that off in raspi-config: Interface Options."
-            case errno.EACCES | errno.EPERM as code:
-                return permission_denied(self._finder.path, "dialout", code)
-            case errno.EBUSY | errno.EAGAIN:
-                return f"{self.name}: in use. Stop the login console, ModemManager or other program that holds it."
-        return f"{self.name}: cannot be opened as a serial port with these settings ({error}). Check `port` and `baud`."
-
     def _watch(self) -> None:
-        if self._serial is not None:
-            fd = self._serial.fileno()
+        if self._is_open:
             self._loop = asyncio.get_running_loop()
-            self._loop.add_reader(fd, self._on_readable, fd)
+            self._loop.add_reader(self.wire.fileno(), self._on_readable)
+            if self.wire.has_early_bytes:
+                self._resume = self._loop.call_soon(self._on_readable)
 
-    def _on_readable(self, fd: int) -> None:
+    def _on_readable(self) -> None:
         for subscriber in self._subscribers:
             if subscriber.is_busy():  # The kernel holds the bytes for the moment that this takes.
-                self._loop.remove_reader(fd)
+                self._loop.remove_reader(self.wire.fileno())
                 self._resume = self._loop.call_later(_BUSY_PAUSE_S, self._watch)
                 return
         try:
-            if self._read(fd) or not _has_hung_up(fd):
-                return
-        except BlockingIOError:
-            return
-        except OSError:
-            pass
-        self.hang_up(_LOST)
+            self._read()
+        except WireLost as loss:
+            self._lose(loss)
 
-    def _read(self, fd: int) -> bool:
-        if data := os.read(fd, _READ_BYTES):
-            self._heard, self.heard_at = True, self._loop.time()
+    def _read(self) -> bool:
+        if data := self.wire.read():
+            self._has_talked, self.heard_at, self.silences = True, self._loop.time(), 0
             for subscriber in self._subscribers:
                 subscriber.on_bytes(data)
         return bool(data)
 
     def _read_what_is_left(self) -> None:
-        with suppress(OSError):
-            for _ in range(_LAST_READS):
-                if self._serial is None or not self._read(self._serial.fileno()):
-                    return
+        for _ in range(_LAST_READS):
+            if not self._is_open or not self._read():
+                return
 
-    def _drop_handle(self) -> None:
-        handle, self._serial = self._serial, None
+    def _lose(self, loss: WireLost) -> Unreachable:
+        self.hang_up(str(loss))
+        return Unreachable(f"{self.name}: {loss}")
+
+    def _drop_wire(self) -> None:
         if self._resume is not None:
             self._resume.cancel()
-        if handle is not None:
-            asyncio.get_running_loop().remove_reader(handle.fileno())
-            with suppress(OSError, termios.error):
-                handle.reset_output_buffer()  # Or closing waits for it to drain.
-            with suppress(OSError):
-                handle.close()
+        if self._is_open:
+            self._is_open = False
+            self._loop.remove_reader(self.wire.fileno())
+            self.wire.drop()
+
+
+def _new_wire(address: SerialAddress, settings: SerialSettings, machine: Machine) -> Wire:
+    if address.is_on_network:
+        from tickgate.devices.buses.serial.tcp import TcpPipe
+
+        return TcpPipe(address, machine)
+    from tickgate.devices.buses.serial.tty import Tty
+
+    return Tty(address, settings, machine)
 
 
 def shared_port(buses: Buses, address: SerialAddress, defaults: SerialSettings) -> SerialPort:
     return buses.share(address, lambda: buses.make(SerialPort, address, address.settings(defaults), buses.machine))
-
-
-def _has_hung_up(fd: int) -> bool:
-    """A tty also reads as empty when `write` has just taken the bytes for which the loop woke."""
-    poll = select.poll()
-    poll.register(fd, select.POLLHUP)
-    return bool(poll.poll(0))
-
-
-def _is_talking(handle: serial.Serial) -> bool:
-    poll = select.poll()
-    poll.register(handle.fileno(), select.POLLIN)
-    return bool(poll.poll(_MID_FRAME_MS))

@@ -6,16 +6,18 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from tickgate.devices.buses.recording import NOTHING, Reader, Recordable, Writer, is_a
+from tickgate.devices.buses.recording import NOTHING, Header, Reader, Recordable, Writer, is_a
 from tickgate.devices.buses.registry import Substitutes
 from tickgate.devices.buses.serial.address import SerialAddress, SerialUser, line_settings
 from tickgate.devices.buses.serial.port import SerialPort, Subscriber
 from tickgate.devices.machine import Machine
 from tickgate.kit import DeviceError, SerialSettings
 
+RECORDED_HOST: dict[str, Any] = {"host": "recorded.invalid", "port": "1"}
+
 
 class RecordableSerial(Recordable):
-    requests = {"connect": is_a(bool, type(None)), "tx": NOTHING}
+    requests = {"connect": is_a(bool, type(None)), "tx": NOTHING, "check": NOTHING}
 
     def recording_ports(self, writer: Writer) -> Substitutes:
         return {SerialPort: partial(_RecordingPort, writer)}
@@ -24,7 +26,11 @@ class RecordableSerial(Recordable):
         return {SerialPort: partial(_ReplayPort, reader)}
 
     def header_keys(self, user: SerialUser) -> dict[str, Any]:
-        return {"serial": line_settings(user)}
+        carried = "modbus" if user.address.is_modbus_tcp else "serial"
+        return {"serial": line_settings(user), "tcp": carried if user.address.is_on_network else None}
+
+    def as_recorded(self, address: SerialAddress, header: Header) -> SerialAddress:
+        return SerialAddress(**RECORDED_HOST) if header.tcp else address
 
 
 class _RecordingPort(SerialPort):
@@ -56,6 +62,10 @@ class _RecordingPort(SerialPort):
             raise
         self._writer.note("tx", data.hex(" "))
 
+    def hang_up_if_dead(self) -> None:
+        super().hang_up_if_dead()
+        self._writer.note("check")
+
     def hang_up(self, reason: str) -> None:
         if self._subscribers:
             self._writer.note("lost", got=reason)
@@ -83,6 +93,9 @@ class _ReplayPort(SerialPort):
 
     def write(self, data: bytes) -> None:
         self._reader.take("tx", data.hex(" "))
+
+    def hang_up_if_dead(self) -> None:
+        self._reader.take("check", "")
 
     def _play(self, op: str, got: Any) -> None:
         if op == "lost":

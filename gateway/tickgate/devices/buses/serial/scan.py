@@ -34,7 +34,7 @@ async def scan_ports(users: Sequence[SerialUser], search: Search) -> list[Found]
     ports = {a.path: Found("serial", a.path, _keys(a, adapters), a.product or spell(a.usb_id)) for a in adapters}
     for path in hardware.other_ports():
         ports[path] = Found("serial", path, {"port": path})
-    for user in users:
+    for user in (user for user in users if not user.address.is_on_network):
         address = user.address
         paths = [address.port] if address.port else [a.path for a in adapters if a.answers_to(address)]
         for path, device in ports.items():

@@ -65,6 +65,8 @@ class SerialSetup(Setup):
 
 
 def _port_of(host: Host, address: SerialAddress) -> str | None:
+    if address.is_on_network:  # Only a reading can tell, and `doctor` takes one.
+        return None
     adapters = list_adapters(host.path("/sys/class/tty"))
     return address.port or next((adapter.path for adapter in adapters if adapter.answers_to(address)), None)
 

@@ -1,8 +1,9 @@
-"""Simulated devices under pyserial: a fresh pty for each time that the port is opened."""
+"""Simulated devices on a fresh pty for each time that the port is opened, or behind a bridge that is a socket pair."""
 
 import asyncio
 import errno
 import os
+import socket
 import termios
 import tty
 from collections import defaultdict
@@ -13,6 +14,7 @@ from tickgate.devices.buses.serial.address import SerialAddress, SerialUser, lin
 from tickgate.devices.buses.serial.identity import Adapter, SerialHardware
 from tickgate.devices.buses.sim import Device, Simulator
 from tickgate.devices.machine import Machine
+from tickgate.kit.blocking import Worker
 
 Answerer = Callable[[list[Device], bytes, Callable[[bytes], None]], None]
 """Has devices that speak one protocol answer, as a group, the bytes from the host. The last argument sends."""
@@ -25,11 +27,25 @@ class SimulatedSerial(Simulator, SerialHardware):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
         self._ports: dict[str, SimulatedPort] = defaultdict(SimulatedPort)
+        self._bridges: dict[object, SimulatedBridge] = {}
         self._adapters: dict[object, Adapter] = {}
 
-    def attach(self, device: Device, user: SerialUser, answerer: Answerer | None = None) -> None:
-        path = os.path.realpath(user.address.port or self._adapter(user.address).path)
-        self._ports[path].attach(device, line_settings(user).baud, answerer)
+    def attach(
+        self,
+        device: Device,
+        user: SerialUser,
+        answerer: Answerer | None = None,
+        server: "type[SimulatedBridge] | None" = None,
+    ) -> None:
+        address, server = user.address, server or SimulatedBridge
+        if not address.is_on_network:
+            port = self._ports[os.path.realpath(address.port or self._adapter(address).path)]
+        else:
+            port = self._bridges.setdefault(address.key, server())
+            if type(port) is not server:  # A reload has changed `framing`.
+                port.close()
+                port = self._bridges[address.key] = server()
+        port.attach(device, line_settings(user).baud, answerer)
 
     def adapters(self) -> list[Adapter]:
         return [adapter for adapter in self._adapters.values() if self._ports[adapter.path].is_plugged_in]
@@ -44,19 +60,24 @@ class SimulatedSerial(Simulator, SerialHardware):
             raise FileNotFoundError(2, "No such file or directory")
         return self._ports[port].open()
 
+    async def connect(self, host: str, port: int, resolver: Worker) -> socket.socket:
+        if (host, port) not in self._bridges:
+            raise OSError(errno.EHOSTUNREACH, os.strerror(errno.EHOSTUNREACH))
+        return self._bridges[host, port].connect()
+
     def send(self, port: str, data: bytes) -> None:
         """Put bytes on a serial line, beside its devices' own. What the kernel has no room for is lost."""
         self._ports[os.path.realpath(port)].send(data)
 
     def close(self) -> None:
-        for port in self._ports.values():
+        for port in (*self._ports.values(), *self._bridges.values()):
             port.close()
 
     def _adapter(self, address: SerialAddress) -> Adapter:
         """One that answers to the address, and to no other source's if it can be helped."""
         number = len(self._adapters) + 1
-        usb_id, socket = address.adapter.ids(((0xFFFF, number),))[0], address.socket or f"8-{number}"
-        adapter = Adapter(f"/dev/ttySIM{number}", usb_id, address.serial_number, socket, address.interface or 0)
+        usb_id, place = address.adapter.ids(((0xFFFF, number),))[0], address.socket or f"8-{number}"
+        adapter = Adapter(f"/dev/ttySIM{number}", usb_id, address.serial_number, place, address.interface or 0)
         return self._adapters.setdefault(address.key, adapter)
 
 
@@ -74,7 +95,7 @@ class SimulatedPort:
         self._bauds: dict[Device, int] = {}
         self._groups: dict[Answerer, list[Device]] = defaultdict(list)
         self._loners: list[Device] = []
-        self._pty: tuple[int, int] | None = None
+        self._ends: tuple[int, ...] = ()  # Ours first. Empty while it is closed.
         self._is_misheard = False
         self._timers: dict[Device, asyncio.TimerHandle] = {}
 
@@ -83,7 +104,7 @@ class SimulatedPort:
         self._bauds[device] = baud
         (self._groups[answerer] if answerer else self._loners).append(device)
         device.on_unplug = self._after_unplug
-        if self._pty is not None:
+        if self._ends:
             self._boot(device)
 
     @property
@@ -103,38 +124,42 @@ class SimulatedPort:
     def close(self) -> None:
         for timer in self._timers.values():
             timer.cancel()
-        if self._pty is not None:
-            self._loop.remove_reader(self._pty[0])
-            for descriptor in self._pty:
+        if self._ends:
+            self._loop.remove_reader(self._ends[0])
+            for descriptor in self._ends:
                 os.close(descriptor)
-            self._pty = None
+            self._ends = ()
 
     def send(self, data: bytes) -> None:
-        if self._pty is not None and (data := over_line(self._devices, data)):
-            if self._is_misheard:
-                data = data.translate(_MISHEARD)
-            with suppress(BlockingIOError):  # A UART does not wait for its reader either.
-                os.write(self._pty[0], data)
+        if self._ends and (data := over_line(self._devices, data)):
+            self._write(data.translate(_MISHEARD) if self._is_misheard else data)
+
+    def _write(self, data: bytes) -> None:
+        if self._ends:
+            with suppress(BlockingIOError, ConnectionError):  # A UART does not wait for its reader either.
+                os.write(self._ends[0], data)
 
     def _after_unplug(self) -> None:
         if not self.is_plugged_in:
             self.close()
 
-    def _serve(self, master: int, slave: int) -> None:
+    def _serve(self, *ends: int) -> None:
         self.close()
-        self._pty = master, slave
-        self._loop.add_reader(master, self._hear, master)
+        self._ends = ends
+        self._loop.add_reader(ends[0], self._hear, ends[0])
         for device in self._devices:
             self._timers[device] = self._loop.call_later(_BOOT_S, self._boot, device)
 
-    def _hear(self, master: int) -> None:
+    def _hear(self, ours: int) -> None:
         with suppress(BlockingIOError):
-            data = os.read(master, 4096)
-            for answerer, devices in self._groups.items():
-                answerer(devices, data, self.send)
-            for device in self._loners:
-                if device.model:
-                    self.send(device.model.receive(data))
+            self._deliver(os.read(ours, 4096))
+
+    def _deliver(self, data: bytes) -> None:
+        for answerer, devices in self._groups.items():
+            answerer(devices, data, self.send)
+        for device in self._loners:
+            if device.model:
+                self.send(device.model.receive(data))
 
     def _boot(self, device: Device) -> None:
         if device.model:
@@ -147,9 +172,9 @@ class SimulatedPort:
 
     def _has_another_baud(self, device: Device) -> bool:
         """As when `scan` tries them in turn."""
-        if self._pty is None:
+        if len(self._ends) < 2:  # Closed, or no pty.
             return False
-        speed = termios.tcgetattr(self._pty[1])[5]
+        speed = termios.tcgetattr(self._ends[1])[5]
         return bool(speed != getattr(termios, f"B{self._bauds[device]}", speed))
 
     def _speak(self, device: Device, due: float, period_s: float) -> None:
@@ -157,3 +182,27 @@ class SimulatedPort:
             self.send(device.model.speak())
         due = max(due + period_s, self._loop.time())
         self._timers[device] = self._loop.call_at(due, self._speak, device, due, period_s)
+
+
+class SimulatedBridge(SimulatedPort):
+    """It serves one client at a time, as many real ones do, and loses power with the last of its devices."""
+
+    connections = 0
+
+    def connect(self) -> socket.socket:
+        if not self.is_plugged_in:
+            raise ConnectionRefusedError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+        ours, client = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        client.setblocking(False)
+        self.connections += 1
+        self._serve(ours.detach())
+        return client
+
+    def _hear(self, ours: int) -> None:
+        data = b""
+        with suppress(ConnectionError):
+            data = os.read(ours, 4096)
+        if data:
+            self._deliver(data)
+        else:
+            self.close()
