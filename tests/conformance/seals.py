@@ -19,7 +19,14 @@ def _each(pattern, mend):
     return lambda data: re.sub(pattern, lambda match: mend(match[1]), data, flags=re.DOTALL)
 
 
+def _shdlc(data):
+    body = re.sub(rb"(?s)\x7d(.)", lambda match: bytes([match[1][0] ^ 0x20]), data[1:-1])[:-1]
+    body += bytes([~sum(body) & 0xFF])
+    return b"~%b~" % re.sub(rb"[\x7e\x7d\x11\x13]", lambda match: bytes([0x7D, match[0][0] ^ 0x20]), body)
+
+
 SEALS = {
+    "shdlc": _shdlc,
     "none": lambda data: data,
     "scrambled": lambda data: data,
     "crc8": lambda data: data[:-1] + bytes([crc8(data[:-1])]) if len(data) > 2 else data,

@@ -16,6 +16,7 @@ on_this_machine Fields that any Linux machine has, and so are read from the real
 word_registers  Each register address holds a word, not a byte.
 request         What the host sends first, where a case does not say.
 asks_for        The request that another key of a case's input answers.
+results         The register (`at`) that holds another key of a case's input, once a write has started with `after`.
 inputs          The option that a key of a case's input sets; or, for each of its values, the options.
 keys            The field that an `expect` key stands for, and perhaps its `values`, or `times`. Units are converted.
                 For a list that is given as text: `joined_by` and `if_empty`. For one of readings in turn: `last`.
@@ -69,6 +70,7 @@ class Facts:
     word_registers: bool = False
     request: str = ""
     asks_for: dict = field(default_factory=dict)
+    results: dict = field(default_factory=dict)
     inputs: dict = field(default_factory=dict)
     keys: dict = field(default_factory=dict)
     excused: dict = field(default_factory=dict)

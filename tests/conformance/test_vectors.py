@@ -26,6 +26,7 @@ CONVERSIONS = {("kWh", "Wh"): 1000, ("kW", "W"): 1000, ("0.01 kWh", "Wh"): 10, (
 CONVERSIONS |= {("mV", "V"): 0.001, ("mA", "A"): 0.001, ("mAh", "Ah"): 0.001}
 CONVERSIONS |= {("oz", "g"): 28.349523125, ("lb", "g"): 453.59237}
 SPELLINGS = {"degC": "°C", "%RH": "%", "deg": "°", "deg/s": "°/s", "ug/m3": "µg/m³", "m3": "m³"}
+SPELLINGS |= {"ohm": "Ω", "1/cm3": "1/cm³", "um": "µm"}
 
 
 def cases_of(facts):
@@ -48,6 +49,7 @@ class Answers:
         self.request = bytes.fromhex(given.get("request", facts.request))
         self.data = bytes.fromhex(given.get("hex", "")) + given.get("text", "").encode()
         self.others = {bytes.fromhex(request): given[key].encode() for key, request in facts.asks_for.items()}
+        self.results = [(bytes.fromhex(it["after"]), it["at"], given[key]) for key, it in facts.results.items()]
 
     def __call__(self, request, reply):
         if self.facts.streams:
@@ -68,6 +70,8 @@ class Answers:
     def _from_registers(self, pointer, reply):
         written = {request[0] for request in self.rig.requests if len(request) > 1}
         kept = {at: data for at, data in self.registers.items() if at not in written}
+        command = next((request for request in reversed(self.rig.requests) if len(request) > 1), b"")
+        kept |= {at: bytes.fromhex(data) for after, at, data in self.results if command.startswith(after)}
         if self.facts.word_registers:
             memory = dict(enumerate(kept.get(pointer, b""), pointer))
         else:
@@ -117,7 +121,7 @@ def read_case(facts, given):
 def with_inputs(facts, given):
     """A case's settings, as the driver's options."""
     options = {}
-    for key in given.keys() - BYTES - facts.asks_for.keys() - facts.excused.keys():
+    for key in given.keys() - BYTES - facts.asks_for.keys() - facts.results.keys() - facts.excused.keys():
         rule = facts.inputs[key]
         options |= {rule: given[key]} if isinstance(rule, str) else rule[str(given[key])]
     return facts.but(options=options)

@@ -58,7 +58,7 @@ def test_bme280_gives_none_for_what_was_not_measured(data, missing):
         ({"0x88": "00" * 26}, BadFrame, "blank"),
         ({"0x88": "ff" * 26}, BadFrame, "blank"),
         ({"0xe1": "00" * 7}, BadFrame, "blank"),
-        ({"0xd0": "61"}, DeviceError, "0x61"),
+        ({"0xd0": "62"}, DeviceError, "0x62"),
         ({"0xf3": "08"}, NoReply, "still measuring"),
     ],
 )

@@ -2,12 +2,7 @@
 
 import struct
 
-from tickgate.kit import BadFrame
-
-
-def _refuse_blank(block: bytes, *scales: int) -> None:
-    if len(set(block)) == 1 or 0 in scales:
-        raise BadFrame("the chip's calibration is blank. Check its power and wiring, or replace it")
+from tickgate_drivers._bosch import refuse_blank
 
 
 class Calibration:
@@ -15,11 +10,11 @@ class Calibration:
         """`from_e1` is None for a BMP280."""
         self._t = struct.unpack_from("<Hhh", from_88)
         self._p = struct.unpack_from("<H8h", from_88, 6)
-        _refuse_blank(from_88[:24], self._t[0], self._p[0])
+        refuse_blank(from_88[:24], self._t[0], self._p[0])
         self.has_humidity = from_e1 is not None
         if from_e1 is not None:
             h2, h3, e4, e5, e6, h6 = struct.unpack("<hBbBbb", from_e1)
-            _refuse_blank(from_e1, h2)
+            refuse_blank(from_e1, h2)
             self._h: tuple[int, ...] = (from_88[25], h2, h3, e4 * 16 + (e5 & 0x0F), e6 * 16 + (e5 >> 4), h6)
 
     def fine_temperature(self, raw: int) -> float:

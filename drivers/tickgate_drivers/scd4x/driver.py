@@ -1,7 +1,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tickgate.kit import I2C, I2CDriver, NoReply, OptionError, Values, checked_words, crc8, gauge, option
+from tickgate.kit import I2C, I2CDriver, NoReply, OptionError, Values, gauge, option
+from tickgate_drivers._sensirion import ask, send
 
 _START, _STOP, _DATA_READY, _READ_MEASUREMENT = b"\x21\xb1", b"\x3f\x86", b"\xe4\xb8", b"\xec\x05"
 _SET_ALTITUDE, _SET_TEMPERATURE_OFFSET, _SET_SELF_CALIBRATION = b"\x24\x27", b"\x24\x1d", b"\x24\x16"
@@ -42,9 +43,7 @@ class Scd4x(I2CDriver):
             raise OptionError("address", f"an SCD4x cannot be at {self.address:#04x}. Use 0x62")
 
     async def identify(self, bus: I2C) -> bool:
-        await bus.write(_DATA_READY)  # Unlike the serial number, it is allowed while measuring.
-        await bus.sleep(0.002)
-        return bool(checked_words(await bus.read(3)))
+        return bool(await ask(bus, _DATA_READY, words=1))  # Unlike the serial number, it is allowed while measuring.
 
     async def setup(self, bus: I2C) -> None:
         await bus.sleep(0.030)  # It may only just have been powered.
@@ -56,31 +55,18 @@ class Scd4x(I2CDriver):
             raise
         await bus.sleep(0.500)
         if self.altitude is not None:
-            await _set(bus, _SET_ALTITUDE, self.altitude)
+            await send(bus, _SET_ALTITUDE, self.altitude)
         if self.temperature_offset is not None:
-            await _set(bus, _SET_TEMPERATURE_OFFSET, round(self.temperature_offset * 65535 / 175))
+            await send(bus, _SET_TEMPERATURE_OFFSET, round(self.temperature_offset * 65535 / 175))
         if self.self_calibration is not None:
-            await _set(bus, _SET_SELF_CALIBRATION, self.self_calibration)
-        await bus.write(_START)
-        await bus.sleep(0.002)
+            await send(bus, _SET_SELF_CALIBRATION, self.self_calibration)
+        await send(bus, _START)
 
     async def read(self, bus: I2C) -> Values:
         for _ in range(28):
-            if (await _ask(bus, _DATA_READY, words=1))[0] & _READY_BITS:
-                co2, t, rh = await _ask(bus, _READ_MEASUREMENT, words=3)
+            if (await ask(bus, _DATA_READY, words=1))[0] & _READY_BITS:
+                co2, t, rh = await ask(bus, _READ_MEASUREMENT, words=3)
                 temperature, humidity = -45 + 175 * t / 65535, 100 * rh / 65535
                 return {"co2": co2, "temperature": round(temperature, 2), "humidity": round(humidity, 2)}
             await bus.sleep(0.250)
         raise NoReply("no new measurement in 7 s. Check that the supply can give the chip's 205 mA peaks")
-
-
-async def _ask(bus: I2C, command: bytes, words: int) -> list[int]:
-    await bus.write(command)
-    await bus.sleep(0.002)
-    return checked_words(await bus.read(3 * words))
-
-
-async def _set(bus: I2C, command: bytes, value: int) -> None:
-    word = value.to_bytes(2)
-    await bus.write(command + word + bytes([crc8(word)]))
-    await bus.sleep(0.002)

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
-from tickgate.kit import I2C, I2CDriver, OptionError, Values, checked_words, gauge, option
+from tickgate.kit import I2C, I2CDriver, OptionError, Values, gauge, option
+from tickgate_drivers._sensirion import ask, send
 
 _HEATER_OFF = b"\x30\x66"
 _MEASURE_ONCE = b"\x24\x00"  # High repeatability, without the clock stretching that a Pi mishandles.
@@ -23,18 +24,13 @@ class Sht3x(I2CDriver):
             raise OptionError("address", f"an SHT3x cannot be at {self.address:#04x}. Use 0x44 or 0x45")
 
     async def identify(self, bus: I2C) -> bool:
-        await bus.write(_READ_STATUS)
-        await bus.sleep(0.002)
-        return bool(checked_words(await bus.read(3)))
+        return bool(await ask(bus, _READ_STATUS, words=1))
 
     async def setup(self, bus: I2C) -> None:
-        await bus.write(_HEATER_OFF)  # Some boards start with it on.
-        await bus.sleep(0.002)
+        await send(bus, _HEATER_OFF)  # Some boards start with it on.
 
     async def read(self, bus: I2C) -> Values:
-        await bus.write(_MEASURE_ONCE)
-        await bus.sleep(0.020)
-        t, rh = checked_words(await bus.read(6))
+        t, rh = await ask(bus, _MEASURE_ONCE, words=2, wait_s=0.020)
         if t in (0, 0xFFFF):  # Far past its range, and the humidity is worked out from it.
             return {"temperature": None, "humidity": None}
         return {"temperature": round(-45 + 175 * t / 65535, 2), "humidity": round(100 * rh / 65535, 2)}

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
-from tickgate.kit import I2C, I2CDriver, OptionError, Values, checked_words, gauge, option
+from tickgate.kit import I2C, I2CDriver, OptionError, Values, gauge, option
+from tickgate_drivers._sensirion import ask
 
 _MEASURE_ONCE = b"\xfd"  # High precision. One byte only: the SHT3x's command would switch this part's heater on.
 _SERIAL_NUMBER = b"\x89"
@@ -22,14 +23,10 @@ class Sht4x(I2CDriver):
             raise OptionError("address", f"an SHT4x cannot be at {self.address:#04x}. Use 0x44, 0x45 or 0x46")
 
     async def identify(self, bus: I2C) -> bool:
-        await bus.write(_SERIAL_NUMBER)
-        await bus.sleep(0.010)
-        return bool(checked_words(await bus.read(6)))
+        return bool(await ask(bus, _SERIAL_NUMBER, words=2, wait_s=0.010))
 
     async def read(self, bus: I2C) -> Values:
-        await bus.write(_MEASURE_ONCE)
-        await bus.sleep(0.010)
-        t, rh = checked_words(await bus.read(6))
+        t, rh = await ask(bus, _MEASURE_ONCE, words=2, wait_s=0.010)
         if t in (0, 0xFFFF):  # Far past its range, and the humidity is worked out from it.
             return {"temperature": None, "humidity": None}
         humidity = min(max(-6 + 125 * rh / 65535, 0.0), 100.0)  # The scale runs past both ends by design.

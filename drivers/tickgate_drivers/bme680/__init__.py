@@ -1,0 +1,1 @@
+"""Bosch BME680 and BME688."""

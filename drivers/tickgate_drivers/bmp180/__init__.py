@@ -1,0 +1,1 @@
+"""Bosch BMP180 and BMP085."""

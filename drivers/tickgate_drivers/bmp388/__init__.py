@@ -1,0 +1,1 @@
+"""Bosch BMP388 and BMP390."""

@@ -1,0 +1,1 @@
+"""Sensirion SCD30."""

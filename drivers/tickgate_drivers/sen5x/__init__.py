@@ -1,0 +1,1 @@
+"""Sensirion SEN5x."""

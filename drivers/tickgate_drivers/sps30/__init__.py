@@ -1,0 +1,1 @@
+"""Sensirion SPS30, on a serial port."""

@@ -1,0 +1,1 @@
+"""Sensirion SPS30, on I2C."""
