@@ -11,6 +11,8 @@ from support.chips import Wired
 from support.gateway import VirtualRun
 from support.shared import vectors
 from support.world import FakeWorld
+from tickgate.config.graph import parse_graph
+from tickgate.config.toml.problems import InvalidGraph
 from tickgate.kit import WARMING_UP, BadFrame, DeviceError
 from tickgate_drivers._sim_sensirion import checked_bytes
 from tickgate_drivers.scd30.driver import Scd30
@@ -144,6 +146,11 @@ def test_a_fan_that_had_to_be_started_is_given_time_and_one_that_runs_is_not(dri
 
     run = VirtualRun(graph(driver, "sim.measuring = true")).play(script)
     assert all(record["values"]["pm2_5"] > 0 for record in run.records)
+
+
+def test_an_sps30_with_the_keys_of_i2c_is_told_its_other_driver():
+    with pytest.raises(InvalidGraph, match='Use driver = "sps30_i2c"'):
+        parse_graph('[source.it]\ndriver = "sps30"\nbus = 1')
 
 
 def test_an_sps30s_first_zeros_are_no_clean_air():

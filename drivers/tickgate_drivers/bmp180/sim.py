@@ -58,7 +58,7 @@ class Bmp180Model(BoschRegisters):
     def _b5(self, ut: int) -> int:
         ac5, ac6, mc, md = struct.unpack_from(">2H6x2h", self._trim, 8)
         x = (ut - ac6) * ac5 >> 15
-        return x + int(2048 * mc / (x + md))
+        return int(x) + int(2048 * mc / (x + md))
 
     def _pascals(self, up: int, b5: int, setting: int) -> int:
         ac1, ac2, ac3, ac4, b1, b2 = struct.unpack_from(">3hH4x2h", self._trim)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import MISSING, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from tickgate.config.catalogue import DRIVERS
 from tickgate.config.fingerprints import fingerprint_of
 from tickgate.config.plan import OutputPlan, SimulationPlan, SourcePlan
 from tickgate.config.plugins import BrokenPlugin
@@ -48,6 +49,15 @@ class _Script:
     values: dict[str, float | bool | str] = option({}, help="What the simulated device measures.")
 
 
+def _why_wrong_driver(name: str, table: Mapping[str, Any], driver_type: type[Driver]) -> str:
+    if read_mode_of(driver_type) == "output":
+        return f"this driver is an output's. Name the table [output.{name}]"
+    twin = f"{str(table.get('driver')).strip().lower()}_i2c"  # Of a device that has two interfaces.
+    if table.keys() & {"bus", "address", "mux"} and twin in DRIVERS.ours():
+        return f'this driver is not for I2C. Use driver = "{twin}"'
+    return ""
+
+
 def plan_source(
     reader: Reader, name: str, table: dict[str, Any], driver_type: type[Driver] | None
 ) -> SourcePlan | None:
@@ -56,8 +66,8 @@ def plan_source(
     common = reader.build(SourceOptions, table, path)
     if driver_type is None or common is None:
         return None
-    if read_mode_of(driver_type) == "output":
-        reader.problems.error((*path, "driver"), f"this driver is an output's. Name the table [output.{name}]")
+    if cause := _why_wrong_driver(name, table, driver_type):
+        reader.problems.error((*path, "driver"), cause)
         return None
     where = address_type(driver_type)
     if clash := keys_of(driver_type).keys() & {"driver", "replay", *keys_of(SourceOptions), *keys_of(where)}:
