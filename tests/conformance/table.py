@@ -7,12 +7,13 @@ options, sim    The source's table in the graph file.
 variants        Changes to these facts, which between them show every field in the round trip.
 within          How far the round trip may be out, by field or "*": the device's resolution. Otherwise 0.011.
 samples         The round trip's values for a field, where its declared range does not give them.
-derived         Fields that cannot be scripted, and why.
+derived         Fields that cannot be scripted, and why. A * in a name stands for anything.
 unitless        Numbers that have no unit.
 unbounded       Numbers that have no valid range.
 
 vectors         The file of vectors; or no_vectors, and why.
 on_this_machine Fields that any Linux machine has, and so are read from the real kernel.
+by_register     A case gives a Modbus unit's registers, which the driver may ask for in any groups.
 word_registers  Each register address holds a word, not a byte.
 request         What the host sends first, where a case does not say.
 asks_for        The request that another key of a case's input answers.
@@ -29,6 +30,7 @@ captures        How many readings each capture holds, and the options that it ne
 import json
 import tomllib
 from dataclasses import dataclass, field, replace
+from fnmatch import filter as matching
 from functools import cache
 from pathlib import Path
 
@@ -67,6 +69,7 @@ class Facts:
     vectors: str = ""
     no_vectors: str = ""
     on_this_machine: list = field(default_factory=list)
+    by_register: bool = False
     word_registers: bool = False
     request: str = ""
     asks_for: dict = field(default_factory=dict)
@@ -82,6 +85,9 @@ class Facts:
         """Tables are merged, and anything else is replaced."""
         merged = {key: getattr(self, key) | new if isinstance(new, dict) else new for key, new in changes.items()}
         return replace(self, **merged)
+
+    def derived_among(self, names):
+        return {name for pattern in self.derived for name in matching(names, pattern)}
 
     @property
     def is_serial(self):

@@ -1,3 +1,4 @@
+import fnmatch
 import inspect
 import re
 import statistics
@@ -33,7 +34,8 @@ def test_every_driver_in_the_tree_is_installed():
 @each_driver()
 def test_the_table_speaks_only_of_what_exists(facts):
     fields = {name for variant in facts.variants for name in facts.but(**variant).source.fields}
-    assert {*facts.within, *facts.samples, *facts.derived, *facts.unitless, *facts.unbounded} - {"*"} <= fields
+    assert {*facts.within, *facts.samples, *facts.unitless, *facts.unbounded} - {"*"} <= fields
+    assert all(fnmatch.filter(fields, pattern) for pattern in facts.derived)
     assert facts.checksum in SEALS
     assert bool(facts.vectors) != bool(facts.no_vectors)
     assert all(facts.derived.values())

@@ -41,7 +41,7 @@ async def sweep(facts, rig, swept, faults, is_last):
     assert rig.counts.bad_frames == boot_noise
     for name in [name for name in facts.source.fields if name not in swept and (name in seen or is_last)]:
         swept.add(name)
-        if name in facts.derived:
+        if facts.derived_among([name]):
             continue
         within = facts.within.get(name, facts.within.get("*", WITHIN))
         for value in samples(facts, name, facts.source.fields[name], seen.get(name)):
@@ -62,7 +62,7 @@ def test_every_field_comes_back_across_its_range(facts):
         declared |= variant.source.fields.keys()
         play(variant, partial(sweep, variant, swept=swept, faults=faults, is_last=changes is facts.variants[-1]))
     assert not faults, "\n".join(faults)
-    assert declared - swept - facts.derived.keys() == set()
+    assert declared - swept - facts.derived_among(declared) == set()
 
 
 @each_driver()

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from conformance.registers import Registers
 from conformance.rig import play
 from conformance.seals import SEALS
 from conformance.streams import Decoder, in_pieces
@@ -102,7 +103,7 @@ def read_case(facts, given):
             await rig.reading()
 
     async def script(rig):
-        rig.wire = answers = Answers(facts, given, rig)
+        rig.wire = answers = Registers(given) if facts.by_register else Answers(facts, given, rig)
         if facts.streams:
             await asyncio.sleep(2)
             rig.counts.bad_frames = 0  # The simulator's own start may be mid-frame.
@@ -121,6 +122,7 @@ def read_case(facts, given):
 def with_inputs(facts, given):
     """A case's settings, as the driver's options."""
     options = {}
+    given = {} if facts.by_register else given
     for key in given.keys() - BYTES - facts.asks_for.keys() - facts.results.keys() - facts.excused.keys():
         rule = facts.inputs[key]
         options |= {rule: given[key]} if isinstance(rule, str) else rule[str(given[key])]

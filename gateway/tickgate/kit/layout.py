@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from tickgate.kit.options import OptionError, option
-from tickgate.readings.fields import MAX_MAGNITUDE, Field, Kind, TooManyDigits, Value
+from tickgate.readings.fields import MAX_MAGNITUDE, MAX_TEXT_CHARS, Field, Kind, TooManyDigits, Value
 
 Type = Literal[
     "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64", "uint8", "int8", "bool", "bool8"
@@ -37,6 +37,8 @@ class Quantity:
     typical: float | None = option(None, help="What the simulated device measures.")
     _: KW_ONLY
     optional: bool = option(False, help="true if it comes and goes, so that its being stale is no problem.")
+    flags: dict[str, str] = option({}, help='A name for each bit, as in { 0 = "hot" }. The value names those set.')
+    sign_magnitude: bool = option(False, help="true if the highest bit is a minus sign, so that 0x8001 is -1.")
 
     def __post_init__(self) -> None:
         if not self.scale:
@@ -54,6 +56,19 @@ class Quantity:
         self._low_bit = min(self.bits, default=0)
         self._width = max(self.bits) - self._low_bit + 1 if self.bits else 8 * self.size
         self._no_value = {number % (1 << self._width) for number in self.no_value}
+        if self.sign_magnitude and not self.type.startswith("int"):
+            raise OptionError("sign_magnitude", 'it needs a signed type, such as "int16"')
+        self._flags = self._named_bits() if self.flags else {}
+
+    def _named_bits(self) -> dict[int, str]:
+        if not self.type.startswith("uint") or self.labels or (self.scale, self.offset) != (1, 0):
+            raise OptionError("flags", "they need an unsigned type, with no `labels`, `scale` or `offset`")
+        if self.kind not in (None, "state", "event"):
+            raise OptionError("kind", "the value of `flags` is text, so its kind is state or event")
+        bits = {str(bit): bit for bit in range(self._low_bit, self._low_bit + self._width)}
+        if self.flags.keys() - bits.keys():
+            raise OptionError("flags", f"the keys are bits, from {min(bits.values())} to {max(bits.values())}")
+        return {bit - self._low_bit: self.flags.get(key, f"bit_{bit}") for key, bit in bits.items()}
 
     @property
     def size(self) -> int:
@@ -62,18 +77,24 @@ class Quantity:
 
     @property
     def field(self) -> Field:
-        is_state = self.type in _FLAGS or bool(self.labels)
+        is_state = self.type in _FLAGS or bool(self.labels or self.flags)
         kind = self.kind or ("state" if is_state else "gauge")
         return Field(kind, self.unit, self.min, self.max, self.optional or None)
 
     def decode(self, data: bytes) -> Value | None:
         """`data` is its `size` bytes, as they came. None if the device has no value."""
+        return self._decode(data, self.scale)
+
+    def _decode(self, data: bytes, scale: float) -> Value | None:
         ordered = self._reorder(data)
         code = int.from_bytes(ordered) >> self._low_bit & (1 << self._width) - 1
         if code in self._no_value:
             return None
         if self.type in _FLAGS:
             return bool(code)
+        if self._flags:
+            text = ",".join(name for bit, name in self._flags.items() if code >> bit & 1) or "none"
+            return text if len(text) <= MAX_TEXT_CHARS else f"{text[: MAX_TEXT_CHARS - 3]}..."
         number: float = code
         if self.type in _FLOATS:
             (number,) = struct.unpack(_FLOATS[self.type], ordered)
@@ -82,31 +103,39 @@ class Quantity:
                 return None
             number = float(f"{number:.{_FLOAT32_DIGITS}g}") if self.type == "float32" else number
         elif self.type.startswith("int") and code >> self._width - 1:
-            number = code - (1 << self._width)
+            number = (1 << self._width - 1) - code if self.sign_magnitude else code - (1 << self._width)
         if self._labels:
             return self._labels.get(int(number), str(number) if isinstance(number, int) else f"{number:.15g}")
         if isinstance(number, int) and abs(number) >= _LONG:
-            return self._scale_exactly(number)
-        return float(f"{number * self.scale + self.offset:.{_SCALED_DIGITS}g}")
+            return self._scale_exactly(number, scale)
+        return float(f"{number * scale + self.offset:.{_SCALED_DIGITS}g}")
 
-    def _scale_exactly(self, number: int) -> Value:
+    def _scale_exactly(self, number: int, scale: float) -> Value:
         from fractions import Fraction
 
-        exact = number * Fraction(repr(self.scale)) + Fraction(repr(self.offset))
-        if abs(exact) <= MAX_MAGNITUDE and math.ulp(exact) <= abs(self.scale):
+        exact = number * Fraction(repr(scale)) + Fraction(repr(self.offset))
+        if abs(exact) <= MAX_MAGNITUDE and math.ulp(exact) <= abs(scale):
             return float(exact)
         return str(exact) if self.kind == "state" and exact.denominator == 1 else TooManyDigits(round(exact))
 
     def encode(self, value: Value) -> bytes:
         """The nearest that the device could send. Bits outside `bits` are zero."""
-        if isinstance(value, str):
+        return self._encode(value, self.scale)
+
+    def _encode(self, value: Value, scale: float) -> bytes:
+        number: float
+        if isinstance(value, str) and self._flags:
+            number = sum(1 << bit for bit, name in self._flags.items() if name in value.replace(", ", ",").split(","))
+        elif isinstance(value, str):
             number = float(next((code for code, text in self._labels.items() if text == value), 0))
         else:
-            number = float(bool(value)) if self.type in _FLAGS else (value - self.offset) / self.scale
+            number = float(bool(value)) if self.type in _FLAGS else (value - self.offset) / scale
         if self.type in _FLOATS:
             return self._reorder(struct.pack(_FLOATS[self.type], min(max(number, -3e38), 3e38)))
         lowest = -(1 << self._width - 1) if self.type.startswith("int") else 0
         code = round(min(max(number, lowest), lowest + (1 << self._width) - 1))
+        if self.sign_magnitude and code < 0:
+            code = lowest - max(code, lowest + 1)
         return self._reorder((code % (1 << self._width) << self._low_bit).to_bytes(self.size))
 
     def encode_into(self, data: bytes, value: Value) -> bytes:

@@ -3,14 +3,14 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Literal, Protocol
 
 from tickgate.kit.drivers import REFUSED_REGISTER, SerialDevice, Values
 from tickgate.kit.errors import DeviceError
-from tickgate.kit.layout import Order, Quantity
+from tickgate.kit.layout import Order, Quantity, Type
 from tickgate.kit.options import OptionError, option
-from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, Value
+from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, Field, Value
 
 BIT_FUNCTIONS = (1, 2)
 MAX_COUNT = 125
@@ -18,6 +18,9 @@ TABLE_DIGITS = {1: 0, 2: 1, 3: 4, 4: 3}
 """The digit with which manuals begin the numbers of each function's table."""
 
 _ADDRESSES = 65536
+_MAX_EXPONENT = 10  # As in SunSpec, where a scale factor beyond it, such as 0x8000, means "no value".
+_SWAPPED = ("badc", "dcba", "little")  # The orders in which a register's low byte comes first.
+_NOT_FOR_TEXT = ("bits", "no_value", "labels", "flags", "unit", "typical")
 _EXCEPTIONS = {
     1: "it has no such function. Try the other of `function` 3 and 4",
     2: "it has no such address. `tickgate modbus probe` finds the right one",
@@ -76,11 +79,19 @@ class ModbusDriver(SerialDevice, ABC):
 
 @dataclass
 class Register(Quantity):
+    type: Literal[Type, "string"] = option(  # type: ignore[assignment]
+        "uint16", help="A `bool` is a word, or the part of it in `bits`, that is not zero. A `string` needs `length`."
+    )
     register: int | None = option(None, help="As manuals number it, from 1: 30001 or 40001, for example.", min=1)
     address: int | None = option(None, help="As on the wire, from 0.", min=0, max=_ADDRESSES - 1)
     function: int | None = option(None, help="1 coil, 2 discrete input, 3 holding, 4 input register.", min=1, max=4)
+    _: KW_ONLY
+    length: int | None = option(None, help="Of a string, in registers of two characters each.", min=1, max=MAX_COUNT)
+    scale_register: int | None = option(None, help="Where the unit gives a power of ten, as `register` counts.", min=1)
+    scale_address: int | None = option(None, help="The same, as `address` counts.", min=0, max=_ADDRESSES - 1)
 
     def __post_init__(self) -> None:
+        self._check_text()
         super().__post_init__()
         if (self.register is None) == (self.address is None):
             raise ValueError("give either `register`, as in 30001, or `address`, which counts from 0")
@@ -90,25 +101,90 @@ class Register(Quantity):
         if self.register is not None:
             function, self.start = _locate(self.register, self.function)
         self.table = function or 0  # The function that reads it; 0 until a map has supplied its default.
-        if function in BIT_FUNCTIONS and (self.type not in ("bool", "uint16") or self.bits):
-            raise OptionError("bits" if self.bits else "type", "a coil or a discrete input is one bit")
+        if function in BIT_FUNCTIONS and (self.type not in ("bool", "uint16") or self.bits or self.flags):
+            key = "bits" if self.bits else "flags" if self.flags else "type"
+            raise OptionError(key, "a coil or a discrete input is one bit")
         self.end = self.start + self.size // 2
         if self.end > _ADDRESSES:
             raise ValueError(f"it runs past the last address, {_ADDRESSES - 1}")
+        self._scale_at = self._locate_scale()
+        scale_at = self.start if self._scale_at is None else self._scale_at
+        self._reach = min(self.start, scale_at), max(self.end, scale_at + 1)  # What one request must cover.
+        if self._reach[1] - self._reach[0] > MAX_COUNT:
+            raise OptionError(self._scale_key, f"it is too far away to share a request of {MAX_COUNT} with its value")
+
+    def _check_text(self) -> None:
+        if (self.type == "string") != (self.length is not None):
+            raise OptionError("length", 'type = "string" goes with `length`, in registers of two characters each')
+        if self.length:
+            if key := next((key for key in _NOT_FOR_TEXT if getattr(self, key)), None):
+                raise OptionError(key, "is not for a string")
+            if (self.scale, self.offset) != (1, 0) or self.kind not in (None, "state", "event"):
+                raise OptionError("type", "a string has no `scale` or `offset`, and its kind is state or event")
+
+    @property
+    def _scale_key(self) -> str:
+        return "scale_address" if self.scale_register is None else "scale_register"
+
+    def _locate_scale(self) -> int | None:
+        at, key = self.scale_address, self._scale_key
+        if at is None and self.scale_register is None:
+            return None
+        if (at is None) != (self.address is None) or (at is not None and self.scale_register is not None):
+            raise OptionError(key, "`scale_register` goes with `register`, and `scale_address` with `address`")
+        if self.type in ("bool", "string") or self.labels or self.flags or self.table in BIT_FUNCTIONS:
+            raise OptionError(key, "only a number has a scale factor")
+        if self.scale_register is not None:
+            try:
+                at = _locate(self.scale_register, self.table)[1]
+            except OptionError:
+                raise OptionError(key, f"it must be in the same table as register {self.register}") from None
+        if at in range(self.start, self.end):
+            raise OptionError(key, "that is the value's own register")
+        return at
+
+    @property
+    def size(self) -> int:
+        return 2 * self.length if self.length else super().size
+
+    @property
+    def field(self) -> Field:
+        return replace(super().field, kind=self.kind or "state") if self.length else super().field
 
     def with_defaults(self, function: int, order: Order) -> "Register":
         function = self.table or function
+        where: dict[str, Any] = {"register": None, "address": self.start, "function": function}
+        where |= {"scale_register": None, "scale_address": self._scale_at}
         if function not in BIT_FUNCTIONS:
-            return replace(self, register=None, address=self.start, function=function, order=self.order or order)
-        placed = replace(self, register=None, address=self.start, function=function, order="abcd")
-        return replace(placed, type="uint16" if self.labels else "bool")
+            return replace(self, **where, order=self.order or order)
+        return replace(replace(self, **where, order="abcd"), type="uint16" if self.labels else "bool")
 
     def pick(self, reply: bytes, start: int) -> Value | None:
         """Its value in the reply to a request that began at `start`."""
         at = self.start - start
         if self.table in BIT_FUNCTIONS:
             return self.decode(bytes([0, reply[at // 8] >> at % 8 & 1]))
-        return self.decode(reply[2 * at : 2 * at + self.size])
+        data = reply[2 * at : 2 * at + self.size]
+        if self._scale_at is None:
+            return self.decode(data)
+        at = self._scale_at - start
+        exponent = int.from_bytes(self._by_register(reply[2 * at : 2 * at + 2]), signed=True)
+        return self._decode(data, self.scale * 10.0**exponent) if abs(exponent) <= _MAX_EXPONENT else None
+
+    def decode(self, data: bytes) -> Value | None:
+        if not self.length:
+            return super().decode(data)
+        text = self._by_register(data).partition(b"\0")[0].rstrip(b"\xff")  # Unwritten memory reads as FF.
+        return text.decode(errors="replace").strip() or None
+
+    def encode(self, value: Value) -> bytes:
+        if not self.length:
+            return super().encode(value)
+        return self._by_register(str(value).encode()[: self.size].ljust(self.size, b"\0"))
+
+    def _by_register(self, data: bytes) -> bytes:
+        """High byte first. The order of a number's words says nothing of a text's."""
+        return bytes(data[at ^ 1] for at in range(len(data))) if self.order in _SWAPPED else data
 
 
 def _locate(register: int, function: int | None) -> tuple[int, int]:
@@ -138,23 +214,24 @@ class Request:
     def span(self) -> tuple[int, int, int]:
         """Function, address and count."""
         first = self.registers[0][1]
-        return first.table, first.start, max(register.end for _, register in self.registers) - first.start
+        start = first._reach[0]
+        return first.table, start, max(register._reach[1] for _, register in self.registers) - start
 
     def split(self) -> list["Request"]:
-        """At its gaps, or else in half. Itself alone if it cannot be made smaller."""
+        """At its gaps, or else in half. Itself alone if it cannot be made smaller. No value leaves its scale factor."""
         runs = _plan(dict(self.registers), 0, MAX_COUNT)
-        starts = sorted({register.start for _, register in self.registers})
-        if len(runs) > 1 or len(starts) == 1:
+        reaches = sorted({register._reach for _, register in self.registers})
+        if len(runs) > 1 or len(reaches) == 1:
             return runs
-        cut = sum(register.start < starts[len(starts) // 2] for _, register in self.registers)
+        cut = sum(register._reach < reaches[len(reaches) // 2] for _, register in self.registers)
         return [Request(self.registers[:cut]), Request(self.registers[cut:])]
 
 
 def _plan(registers: Mapping[str, Register], max_gap: int, max_count: int) -> list[Request]:
     requests: list[Request] = []
-    for name, register in sorted(registers.items(), key=lambda item: (item[1].table, item[1].start)):
+    for name, register in sorted(registers.items(), key=lambda item: (item[1].table, item[1]._reach)):
         function, start, count = requests[-1].span if requests else (0, 0, 0)
-        is_near = register.start - (start + count) <= max_gap and register.end - start <= max_count
+        is_near = register._reach[0] - (start + count) <= max_gap and register._reach[1] - start <= max_count
         neighbours = requests.pop().registers if function == register.table and is_near else ()
         requests.append(Request((*neighbours, (name, register))))
     return requests
@@ -185,8 +262,9 @@ class ModbusMap(ModbusDriver):
             name = self.field_name(written)
             if not 0 < len(name) <= MAX_NAME_CHARS or name in self.registers:
                 raise OptionError("registers", f"each needs a name of its own, of 1 to {MAX_NAME_CHARS} characters")
-            if register.size // 2 > self.max_count:
-                raise OptionError("max_count", f'"{name}" alone takes {register.size // 2} registers')
+            if (count := register._reach[1] - register._reach[0]) > self.max_count:
+                how = "alone" if register._scale_at is None else "with its scale factor"
+                raise OptionError("max_count", f'"{name}" {how} takes {count} registers. Raise it to that')
             self.registers[name] = register.with_defaults(self.function, self.order)
         self.fields = {name: register.field for name, register in self.registers.items()}
         self.requests = _plan(self.registers, self.max_gap, self.max_count)

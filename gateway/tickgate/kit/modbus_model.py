@@ -12,6 +12,7 @@ from tickgate.readings.fields import Value
 
 _MAX_BITS = 2000
 _COUNTER_STEP_S = 10.0
+_EXPONENTS = range(-3, 11)
 
 
 @dataclass
@@ -66,10 +67,23 @@ class ModbusModel(SerialModel):
         return bytes([function, len(data)]) + data
 
     def _fill(self, words: dict[int, int], function: int, wanted: range) -> None:
-        for name, register in self._registers.items():
-            if register.table == function and register.start < wanted.stop and register.end > wanted.start:
-                data = register.encode(self._value(name, register))
-                for index, at in enumerate(range(register.start, register.end)):
+        asked = [
+            (register, self._value(name, register))
+            for name, register in self._registers.items()
+            if register.table == function and register._reach[0] < wanted.stop and register._reach[1] > wanted.start
+        ]
+        exponents: dict[int, int] = {}  # Like an inverter's, each is the finest at which all of its values fit.
+        for register, value in asked:
+            if (at := register.scale_address) is not None:
+                exponents[at] = max(exponents.get(at, _EXPONENTS[0]), _finest_exponent(register, value))
+        for register, value in asked:
+            if (at := register.scale_address) is None:
+                data = register.encode(value)
+            else:
+                data = register._encode(value, register.scale * 10.0 ** exponents[at])
+                words[at] = int.from_bytes(register._by_register(exponents[at].to_bytes(2, signed=True)))
+            for index, at in enumerate(range(register.start, register.end)):
+                if at not in exponents:  # A map may list a scale factor as a field too.
                     others = words.get(at, 0) if register.bits else 0
                     words[at] = others | int.from_bytes(data[2 * index : 2 * index + 2])
 
@@ -81,6 +95,8 @@ class ModbusModel(SerialModel):
             typical = register.typical
         elif register.labels:
             return next(iter(register.labels.values()))
+        elif register.flags or register.length:
+            return "none" if register.flags else "SIMULATED"
         elif register.type == "bool":
             return False
         else:
@@ -93,3 +109,8 @@ class ModbusModel(SerialModel):
         else:
             value = typical
         return min(max(value, field.min), field.max)
+
+
+def _finest_exponent(register: Register, value: Value) -> int:
+    steps = 0.0 if isinstance(value, str) else abs((value - register.offset) / register.scale)
+    return next((each for each in _EXPONENTS if steps / 10.0**each < 2 ** (register._width - 1) - 1), _EXPONENTS[-1])

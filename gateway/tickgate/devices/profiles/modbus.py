@@ -34,6 +34,9 @@ class MapLayout(Layout):
                 placed[name] = register.with_defaults(table.function, table.order)
             except OptionError as fault:
                 self._faults[name] = fault
+            if (count := register._reach[1] - register._reach[0]) > table.max_count:
+                key = "length" if register.length else register._scale_key
+                self._faults[name] = OptionError(key, f"it takes a request of {count} registers. Raise `max_count`")
         self.quantities = placed
 
     def driver_base(self) -> type[Driver]:
@@ -66,7 +69,7 @@ class MapLayout(Layout):
         values = {
             name: register.pick(data, start)
             for name, register in self.quantities.items()
-            if register.table == function and start <= register.start and register.end <= start + count
+            if register.table == function and start <= register._reach[0] and register._reach[1] <= start + count
         }
         if missed := [name for name in (*sample.values, *sample.absent) if name not in values]:
             asked = f"function {function}, addresses {start} to {start + count - 1}"

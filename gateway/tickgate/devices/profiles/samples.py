@@ -41,7 +41,8 @@ def _agrees(quantity: Quantity, found: Value | None, expected: object) -> bool:
     """A number may be rounded, by less than half of the device's step."""
     if not isinstance(found, float) or isinstance(expected, bool) or not isinstance(expected, int | float):
         return type(found) is type(expected) and found == expected
-    step = 0.0 if quantity.type.startswith("float") else abs(quantity.scale)
+    has_fixed_step = not quantity.type.startswith("float") and getattr(quantity, "scale_address", None) is None
+    step = abs(quantity.scale) if has_fixed_step else 0.0
     close = 1e-5 if quantity.type == "float32" else 1e-12
     return abs(expected) < 1e300 and math.isclose(found, expected, rel_tol=close, abs_tol=0.49 * step)
 

@@ -1,19 +1,16 @@
 """Our framing and commands against a server, and an encoder of values, that are not ours."""
 
-import asyncio
 import json
 import socket
-from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
 from pymodbus.client import ModbusTcpClient
 
 from support.modbus_server import serving, unit
+from support.modbus_units import read
 from tickgate.cli.main import main
 from tickgate.config.graph import parse_graph
-from tickgate.devices.buses.registry import Buses
-from tickgate.devices.machine import Machine
 from tickgate.kit import ModbusException, Unreachable
 
 TRANSPORTS = ["pty", "echoing_pty", "tcp", "rtu_over_tcp"]
@@ -38,18 +35,6 @@ def words(value, kind, order="abcd"):
 def graph(keys, registers):
     pairs = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
     return "\n".join(['[source.m]\ndriver = "modbus"', *pairs, "[source.m.registers]", *registers])
-
-
-def read(text):
-    (source,) = parse_graph(text).sources
-
-    async def once():
-        with closing(Buses(Machine())) as buses:
-            link = buses.polled_link(source.driver, source.address)
-            link.time_each_request(10)
-            return await link.read()
-
-    return asyncio.run(once())
 
 
 def command(name, keys, *arguments):
@@ -81,6 +66,19 @@ def test_a_refused_gap_is_read_around_and_a_refused_register_has_no_value(transp
         assert read(graph(keys, registers)) == {"a": 11, "b": 21.5, "absent": None}
         with pytest.raises(ModbusException, match="no such address"):
             read(graph(keys, registers[2:]))
+
+
+@pytest.mark.parametrize("transport", ["pty", "tcp"])
+def test_strings_flags_and_scale_factors_are_read(transport):
+    block = [*words("Pump 7 ", "string"), 0, 0b1001, *words(-1234, "int16"), *words(70_000, "uint32"), 0xFFFE]
+    registers = [
+        'name = { register = 40001, type = "string", length = 5 }',
+        'faults = { register = 40006, flags = { 0 = "hot", 1 = "dry" } }',
+        'power = { register = 40007, type = "int16", scale_register = 40010 }',
+        'energy = { address = 7, type = "uint32", scale = 1000, scale_address = 9 }',
+    ]
+    with serving(transport, [unit(1, holding={0: block})]) as keys:
+        assert read(graph(keys, registers)) == {"name": "Pump 7", "faults": "hot,bit_3", "power": -12.34, "energy": 7e5}
 
 
 def test_a_closed_tcp_port_is_named_with_the_fix():

@@ -73,7 +73,7 @@ def test_check_warns_when_the_baud_rate_cannot_carry_the_plan(baud, warnings):
 def test_a_subclass_can_fix_its_map():
     @dataclass
     class Meter(ModbusMap):
-        registers: dict[str, Register] = fixed({"voltage": Register(register=30001, unit="V")})  # noqa: RUF009
+        registers: dict[str, Register] = fixed({"voltage": Register(register=30001, unit="V")})
 
     assert "registers" not in keys_of(Meter)
     assert Meter(unit_id=2).fields["voltage"].unit == "V"

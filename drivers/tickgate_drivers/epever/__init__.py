@@ -1,0 +1,1 @@
+"""EPEver solar charge controllers."""

@@ -1,0 +1,1 @@
+"""Renogy solar charge controllers."""

@@ -1,0 +1,1 @@
+"""Senseair S8 CO2 sensors."""
