@@ -30,6 +30,7 @@ SEALS = {
     "none": lambda data: data,
     "scrambled": lambda data: data,
     "crc8": lambda data: data[:-1] + bytes([crc8(data[:-1])]) if len(data) > 2 else data,
+    "crc8 from 0": lambda data: data[:-1] + bytes([crc8(data[:-1], 0)]) if len(data) > 2 else data,
     "crc8 of each word": _each(rb"(..).", lambda word: word + bytes([crc8(word)])),
     "modbus": lambda data: data[:-2] + _crc16(data[:-2], 0xFFFF).to_bytes(2, "little"),
     "dsmr": _each(rb"(/[^!]*!)[0-9A-F]*", lambda body: b"%b%04X" % (body, _crc16(body, 0))),

@@ -15,6 +15,8 @@ vectors         The file of vectors; or no_vectors, and why.
 on_this_machine Fields that any Linux machine has, and so are read from the real kernel.
 by_register     A case gives a Modbus unit's registers, which the driver may ask for in any groups.
 word_registers  Each register address holds a word, not a byte.
+command_bits    What the host adds to a register's number.
+sent_as         The request that the driver sends in the place of a case's, for the same reply.
 request         What the host sends first, where a case does not say.
 asks_for        The request that another key of a case's input answers.
 results         The register (`at`) that holds another key of a case's input, once a write has started with `after`.
@@ -71,6 +73,8 @@ class Facts:
     on_this_machine: list = field(default_factory=list)
     by_register: bool = False
     word_registers: bool = False
+    command_bits: int = 0
+    sent_as: dict = field(default_factory=dict)
     request: str = ""
     asks_for: dict = field(default_factory=dict)
     results: dict = field(default_factory=dict)

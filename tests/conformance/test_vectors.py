@@ -47,7 +47,9 @@ class Answers:
     def __init__(self, facts, given, rig):
         self.facts, self.rig, self.times_used = facts, rig, 0
         self.registers = {int(at, 16): bytes.fromhex(data) for at, data in given.get("registers", {}).items()}
-        self.request = bytes.fromhex(given.get("request", facts.request))
+        self.registers = {at | facts.command_bits: data for at, data in self.registers.items()}
+        request = given.get("request", facts.request)
+        self.request = bytes.fromhex(facts.sent_as.get(request, request))
         self.data = bytes.fromhex(given.get("hex", "")) + given.get("text", "").encode()
         self.others = {bytes.fromhex(request): given[key].encode() for key, request in facts.asks_for.items()}
         self.results = [(bytes.fromhex(it["after"]), it["at"], given[key]) for key, it in facts.results.items()]

@@ -3,9 +3,9 @@
 from tickgate.kit.errors import BadFrame
 
 
-def crc8(data: bytes) -> int:
-    """Sensirion's and Aosong's: polynomial 0x31, starting at 0xFF."""
-    crc = 0xFF
+def crc8(data: bytes, start: int = 0xFF) -> int:
+    """Sensirion's and Aosong's: polynomial 0x31. The HTU21D's is the same from a `start` of 0."""
+    crc = start
     for byte in data:
         crc = _CRC8_TABLE[crc ^ byte]
     return crc

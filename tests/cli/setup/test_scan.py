@@ -16,6 +16,8 @@ from tickgate.kit import I2CDriver
 CHIPS = {name: driver for name, driver in working_drivers().items() if issubclass(driver, I2CDriver)}
 WITH_AN_ID = {"bme280", "mcp9808", "mpu6050", "scd4x", "sht3x", "sht4x"}
 WITH_AN_ID |= {"bme680", "bmp180", "bmp388", "sen5x", "sps30_i2c"}
+WITH_AN_ID |= {"htu21d", "ina226", "ina3221", "tsl2591", "veml7700"}
+NOT_PROBED = {("ina226", 0x4F)}
 
 
 @pytest.fixture
@@ -33,10 +35,11 @@ def scan(cli, tmp_path, monkeypatch):
     ("name", "address"), [(n, a) for n, d in CHIPS.items() for a in {d.addresses[0], d.addresses[-1]}]
 )
 def test_a_chip_is_named_only_by_its_id_and_is_otherwise_among_the_candidates(scan, name, address):
-    model = ', model = "aht10"' if address == 0x39 else ""
+    model = ', model = "aht10"' if (name, address) == ("aht20", 0x39) else ""
     (found,) = scan(f'chip = {{ driver = "{name}", address = {address}{model} }}', "--i2c")
     assert found["keys"] == {"bus": 1, "address": address}
-    assert (found["driver"], name in found["candidates"]) == ((name, False) if name in WITH_AN_ID else (None, True))
+    is_named = name in WITH_AN_ID and (name, address) not in NOT_PROBED
+    assert (found["driver"], name in found["candidates"]) == ((name, False) if is_named else (None, True))
 
 
 def test_i2c_is_probed_only_when_asked(scan):

@@ -1,0 +1,1 @@
+"""Texas Instruments INA226."""

@@ -1,0 +1,1 @@
+"""Adafruit STEMMA soil sensor."""

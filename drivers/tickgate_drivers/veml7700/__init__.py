@@ -1,0 +1,1 @@
+"""Vishay VEML7700 and VEML6030."""
