@@ -14,9 +14,10 @@ class SeesawSoil(I2CDriver):
     """Adafruit STEMMA soil sensor: soil moisture, and a rough temperature.
 
     `moisture` is a count with no unit: a little over 300 in air, and 750 or more in wet soil. Note what yours reads
-    in dry and in soaked soil. Then `fields.moisture = { points = [[340, 0], [780, 100]], unit = "%" }`, with your
-    numbers, makes it a percentage. The temperature is that of its chip, above the soil, and is unconfirmed below 0 °C.
-    `scan` cannot name this sensor, since asking for its id could change another chip.
+    in dry and in soaked soil. If that is 340 and 780, this makes it a percentage:
+    `fields.moisture = { points = [[0, 0], [340, 0], [780, 100], [4095, 100]], unit = "%", decimals = 0 }`.
+    The temperature is that of its chip, above the soil, and is unconfirmed below 0 °C. `scan` cannot name this sensor,
+    since asking for its id could change another chip.
     """
 
     address: int = option(0x36, help="0x36 to 0x39, set by the AD0 and AD1 jumpers")
