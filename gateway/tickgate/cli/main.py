@@ -32,7 +32,7 @@ _COMMANDS = {
         "scan": "List serial ports, USB devices and I2C chips, and say what each is.",
         "read": "Take one reading now.",
         "drivers": "List or search the drivers of sources and outputs, or show one driver's options and fields.",
-        "decode": "Turn a streaming serial device's raw bytes into records.",
+        "decode": "Turn a serial device's raw bytes into records.",
         "record": "Save one source's raw traffic, for its `replay` key.",
         "modbus": "Find Modbus units, and how they hold a value.",
     },
