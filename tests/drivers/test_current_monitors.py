@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.chip import Bench
+from support.chips import Bench
 from tickgate.kit import DeviceError, OptionError
 from tickgate_drivers.htu21d.driver import Htu21d
 from tickgate_drivers.htu21d.sim import Htu21dModel
@@ -23,20 +23,20 @@ def bench_of(driver, **sim):
 
 @both
 def test_a_small_charging_current_is_negative_and_so_is_its_power(driver, n):
-    values = bench_of(driver).read(**{f"current{n}": -0.002, f"bus_voltage{n}": 12})
+    values = bench_of(driver).measure(**{f"current{n}": -0.002, f"bus_voltage{n}": 12})
     assert (values[f"current{n}"], values[f"power{n}"]) == (-0.002, -0.024)
 
 
 @both
 @pytest.mark.parametrize("amps", [-1.7, 1.7])
 def test_a_current_past_the_range_is_no_number_and_the_voltage_stays(driver, n, amps):
-    values = bench_of(driver).read(**{f"current{n}": amps, f"bus_voltage{n}": 12})
+    values = bench_of(driver).measure(**{f"current{n}": amps, f"bus_voltage{n}": 12})
     assert [values[name + n] for name in ("bus_voltage", "shunt_voltage", "current", "power")] == [12, None, None, None]
 
 
 @both
 def test_a_voltage_past_the_range_gives_no_power(driver, n):
-    values = bench_of(driver).read(**{f"current{n}": 0.5, f"bus_voltage{n}": 48})
+    values = bench_of(driver).measure(**{f"current{n}": 0.5, f"bus_voltage{n}": 48})
     assert [values[name + n] for name in ("bus_voltage", "current", "power")] == [None, 0.5, None]
 
 
@@ -44,46 +44,46 @@ def test_a_voltage_past_the_range_gives_no_power(driver, n):
 @pytest.mark.parametrize("config", ["8000", "0000"], ids=["reset", "shut down"])
 def test_a_chip_that_is_reset_or_shut_down_gives_neither_zeros_nor_old_values(driver, n, config):
     bench = bench_of(driver)
-    bench.read(**{f"bus_voltage{n}": 12})
+    bench.measure(**{f"bus_voltage{n}": 12})
     bench.world.script[f"bus_voltage{n}"] = 8
-    bench.model.write(bytes.fromhex("00" + config))
+    bench.chip.write(bytes.fromhex("00" + config))
     assert bench.call(bench.driver.read)[f"bus_voltage{n}"] == 8
 
 
 @both
 def test_a_chip_that_keeps_resetting_is_a_failure(driver, n):
     bench = bench_of(driver)
-    bench.on_sleep = bench.model.__post_init__
+    bench.on_sleep = bench.chip.__post_init__
     with pytest.raises(DeviceError, match="does not keep its settings"):
-        bench.read()
+        bench.measure()
 
 
 @both
 def test_the_limit_of_an_alert_pin_is_kept(driver, n):
     bench = bench_of(driver)
-    bench.model.write(b"\x07\x12\x30")
-    bench.read()
-    bench.model.write(b"\x07")
-    assert bench.model.read(2) == b"\x12\x30"
+    bench.chip.write(b"\x07\x12\x30")
+    bench.measure()
+    bench.chip.write(b"\x07")
+    assert bench.chip.read(2) == b"\x12\x30"
 
 
 @pytest.mark.parametrize(("driver", "chip"), [(a, b) for a in AT_0X40 for b in AT_0X40 if a not in (b, Ina219)])
 def test_another_chip_at_0x40_is_not_named_read_or_set(driver, chip):
     bench = Bench(driver(), AT_0X40[chip])
     with pytest.raises(DeviceError):
-        bench.read()
+        bench.measure()
     assert all(len(data) == 2 for data in bench.writes)
 
 
 def test_ina226_is_not_probed_where_a_pcf8591_may_be():
     bench = Bench(Ina226(address=0x48), Ina226Model)
-    bench.model = None
+    bench.chip = None
     assert bench.call(bench.driver.identify) is None
 
 
 def test_ina3221_gives_each_chosen_channel_its_own_shunt():
     bench = Bench(Ina3221(channels=[3, 1], shunt_ohms=[0.01, 0.1]), Ina3221Model, config=0x1127)
-    values = bench.read(shunt_voltage_1=0.04, shunt_voltage_3=0.04)
+    values = bench.measure(shunt_voltage_1=0.04, shunt_voltage_3=0.04)
     assert {name: value for name, value in values.items() if "current" in name} == {"current_3": 4, "current_1": 0.4}
     assert values.keys() == bench.driver.fields.keys()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support.chip import Bench
+from support.chips import Bench
 from tickgate_drivers.htu21d.driver import Htu21d
 from tickgate_drivers.htu21d.sim import Htu21dModel
 
@@ -11,16 +11,16 @@ def test_each_chip_is_named_and_read_with_its_heater_off_and_no_held_clock(chip,
     bench = Bench(Htu21d(), Htu21dModel, chip=chip, heater=heater)
     assert bench.call(bench.driver.identify)
     assert bench.writes == ["f3", "f5"]
-    assert bench.read(temperature=20, humidity=40) == pytest.approx({"temperature": 20, "humidity": 40}, abs=0.011)
+    assert bench.measure(temperature=20, humidity=40) == pytest.approx({"temperature": 20, "humidity": 40}, abs=0.011)
 
 
 @pytest.mark.parametrize(("sensed", "humidity"), [(-6, None), (-3, 0), (104, 100), (119, None)])
 def test_humidity_is_limited_and_an_open_or_shorted_sensor_is_no_number(sensed, humidity):
-    assert Bench(Htu21d(), Htu21dModel).read(humidity=sensed)["humidity"] == humidity
+    assert Bench(Htu21d(), Htu21dModel).measure(humidity=sensed)["humidity"] == humidity
 
 
 def test_a_chip_that_answers_zeros_passes_the_crc_and_is_neither_named_nor_a_number():
     bench = Bench(Htu21d(), Htu21dModel)
-    bench.model.read = bytes
+    bench.chip.read = bytes
     assert not bench.call(bench.driver.identify)
-    assert bench.read() == {"temperature": None, "humidity": None}
+    assert bench.measure() == {"temperature": None, "humidity": None}

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from support.world import FakeWorld
 from tickgate.kit import NoReply
 from tickgate.kit.models import Refused
 
@@ -40,3 +41,32 @@ class Wired:
             return method(argument)
         except Refused as refusal:
             raise NoReply(str(refusal)) from None
+
+
+class Bench(Wired):
+    """One that makes its own chip, and sets it up at the first reading. `writes` and `took_s` are the last call's."""
+
+    def __init__(self, driver, model, script=None, **sim):
+        self.world = FakeWorld(script, options=vars(driver))
+        super().__init__(driver, model(self.world, **sim))
+        self.on_sleep, self._is_set_up = lambda: None, False
+
+    def call(self, method):
+        self.writes, start_s = [], self.world.time_s
+        result = asyncio.run(method(self))
+        self.took_s = self.world.time_s - start_s
+        return result
+
+    def measure(self, **script):
+        """The first reading comes straight after the setup, and each other one 10 s after the last."""
+        self.world.script |= script
+        if self._is_set_up:
+            self.world.time_s += 10
+        else:
+            self.call(self.driver.setup)
+            self._is_set_up = True
+        return self.call(self.driver.read)
+
+    async def sleep(self, seconds):
+        await super().sleep(seconds)
+        self.on_sleep()
