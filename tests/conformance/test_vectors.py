@@ -57,6 +57,8 @@ class Answers:
     def __call__(self, request, reply):
         if self.facts.streams:
             return b"" if request is None else reply
+        if self.registers and self.facts.source.address.bus_name == "spi":  # The answer starts a byte late.
+            return reply[:1] + self._from_registers(request[0], reply[1:])
         if self.registers:
             return self._from_registers(request[0], reply)
         if request in self.others:
@@ -79,7 +81,7 @@ class Answers:
             memory = dict(enumerate(kept.get(pointer, b""), pointer))
         else:
             memory = {at: byte for start, data in kept.items() for at, byte in enumerate(data, start)}
-        self.times_used += pointer in memory
+        self.times_used += any(at in memory for at in range(pointer, pointer + len(reply)))
         return bytes(memory.get(at, byte) for at, byte in enumerate(reply, pointer))
 
     def _spliced(self, request, reply):

@@ -1,0 +1,1 @@
+"""SPI, through the kernel's spidev."""
