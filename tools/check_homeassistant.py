@@ -19,7 +19,7 @@ from typing import Any
 
 from rig import broker, child
 from tickgate.config.catalogue import load_driver
-from tickgate.kit.drivers import I2CDriver, SerialDevice
+from tickgate.kit.drivers import I2CDriver, SerialDevice, SPIDriver
 from tickgate.uplinks.homeassistant.chosen_classes import BINARY_CLASSES, SENSOR_UNITS
 
 TOOLS = Path(__file__).resolve().parent
@@ -95,7 +95,7 @@ def catalogue_graph(port: int) -> str:
         driver = load_driver(name)
         table = {"driver": name, "every": "5s", **DEVICES[name].get("options", {})}
         table |= {"port": f"/dev/{name}"} if issubclass(driver, SerialDevice) else {}
-        table |= {"bus": number} if issubclass(driver, I2CDriver) else {}
+        table |= {"bus": number} if issubclass(driver, I2CDriver | SPIDriver) else {}
         text += f"[source.{name}]\n" + "".join(f"{key} = {as_toml(value)}\n" for key, value in table.items())
     text += every_class()
     inputs = json.dumps([*DEVICES, "classes", "rig", "second", "today", *OUTPUTS, "frost"])

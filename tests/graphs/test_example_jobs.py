@@ -52,12 +52,15 @@ def test_solar_gives_five_minute_statistics_within_the_sims_allowance():
 
 def test_weather_has_each_minutes_gust_and_counts_each_tip_of_the_bucket():
     values = {"wind.rate": {"0s": 18, "80s": 72, "88s": 18}, "rain.rate": {"0s": 0, "20s": 72}, "rain.total": 1.0}
+    values["vane.direction"] = {"0s": 337.5, "29s": 22.5}
     run = simulate(GRAPHS / "weather.toml", "181s", values=values)
+    across_north, steady = run.values("log", "direction")[:2]
+    assert (min(across_north, 360 - across_north), steady) == pytest.approx((0, 22.5), abs=0.01)
     assert run.values("log", "gust")[:3] == [18, 72, 18]
     assert (run.values("history", "top_gust")[-1], run.values("history", "rain_today")[-1]) == (72, 1.0)
 
 
-@pytest.mark.parametrize(("faults", "minutes"), [("", 8), ("set tank.distance=90 at 33m", 3)])
+@pytest.mark.parametrize(("faults", "minutes"), [("", 8), ("set tank.distance=0.9 at 33m", 3)])
 def test_watering_runs_once_at_dawn_and_stops_for_a_low_tank(tmp_path, faults, minutes):
     graph = tmp_path / "watering.toml"  # Where a simulation begins at 05:30.
     graph.write_text((GRAPHS / graph.name).read_text().replace("[gateway]", '[gateway]\ntimezone = "Asia/Kolkata"'))

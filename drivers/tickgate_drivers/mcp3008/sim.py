@@ -48,7 +48,8 @@ class Mcp3008Model(SPIModel):
 
     def _single(self, channel: int) -> int:
         options, vane = self.world.options, self.world.options.get("vane")
-        suffix = "" if options.get("channel") == channel else f"_{channel}"
+        lone = 0 if options.get("channel") is None and vane is None else options.get("channel")
+        suffix = "" if lone == channel else f"_{channel}"
         if isinstance(count := self.world.scripted(f"count{suffix}"), int | float):
             return counts(count, 10)
         if vane is not None and vane.channel == channel:

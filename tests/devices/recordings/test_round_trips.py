@@ -19,6 +19,7 @@ SOURCES = {
     "lines": "",
     "nmea": "",
     "bme280": 'every = "1s"\n',
+    "max31865": 'every = "1s"\n',
     "zyaura_co2": "",
     "mhz19": 'every = "1s"\nsim.preheat = "0s"\n',
     "temper": 'every = "1s"\n',
