@@ -25,7 +25,7 @@ class Vane:
             raise OptionError("counts", "give 8 or 16 different counts, clockwise from north")
         if not all(0 < count < FULL_SCALE for count in counts):
             raise OptionError("counts", f"each is from 1 to {FULL_SCALE - 1}. The ends mean a shorted or a cut cable")
-        points = counts or [self._count(ohms) for ohms in _OHMS]
+        points = [*map(float, counts)] or [self._count(ohms) for ohms in _OHMS]
         self._directions: dict[float, float | None] = {0: None, self._count(0): None, FULL_SCALE: None}
         self._directions |= {count: (360 * at / len(points) + self.offset) % 360 for at, count in enumerate(points)}
 

@@ -27,7 +27,9 @@ def at_boiling(**options):
 def test_it_sends_the_vectors_bytes(case):
     fault = "shorted" if case["expect"]["temperature"] is None else "none"
     chip = Max31865Model(FakeWorld(case["expect"], options=case["input"]), fault=fault)
-    assert abs(int(measure(chip), 16) - int(case["input"]["registers"]["0x01"], 16)) <= 2  # The table rounds ohms first.
+    assert (
+        abs(int(measure(chip), 16) - int(case["input"]["registers"]["0x01"], 16)) <= 2
+    )  # The table rounds ohms first.
 
 
 def test_haste_mode_0_and_the_wrong_pads_each_spoil_the_result():
