@@ -216,6 +216,8 @@ class SerialDevice(Driver):
     serial: SerialSettings = SerialSettings()
     """The defaults of `baud` and its kin. A driver whose options decide them sets this in `__post_init__`."""
 
+    _holds_dialogues: ClassVar[bool] = False
+
     def _board_number(self) -> tuple[Hashable]:
         return (None,)
 

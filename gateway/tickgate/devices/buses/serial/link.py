@@ -1,9 +1,9 @@
 """Drivers on a serial port."""
 
 import asyncio
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
-from tickgate.devices.buses.links import Asker, Listener, OutputLink
+from tickgate.devices.buses.links import Asker, Listener, OutputLink, PolledLink
 from tickgate.devices.buses.registry import Linker
 from tickgate.devices.buses.serial.address import SerialAddress
 from tickgate.devices.buses.serial.identity import SerialHardware, port_age_s
@@ -79,8 +79,13 @@ class SerialLinker(Linker):
     def plugged_s(self, address: SerialAddress) -> float | None:
         return port_age_s(address, self.buses.machine.hardware(SerialHardware))
 
-    def polled(self, driver: SerialDriver, address: SerialAddress) -> SerialLink:
-        return SerialLink(shared_port(self.buses, address, driver.serial), driver)
+    def polled(self, driver: SerialDriver, address: SerialAddress) -> PolledLink:
+        port = shared_port(self.buses, address, driver.serial)
+        if driver._holds_dialogues:
+            from tickgate.devices.buses.serial.dialogue import DialogueLink
+
+            return DialogueLink(port, cast(Any, driver))
+        return SerialLink(port, driver)
 
     def output(self, driver: "SerialOutput", address: SerialAddress) -> OutputLink:
         from tickgate.devices.buses.serial.output import SerialOutputLink
