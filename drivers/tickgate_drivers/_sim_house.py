@@ -6,6 +6,8 @@ Everything follows from the time, so the devices agree with each other, and no c
 from datetime import datetime
 from itertools import accumulate
 
+from tickgate.kit.models import World
+
 _INSTALLED_S = 1_672_531_200  # The start of 2023.
 
 
@@ -36,3 +38,21 @@ SOLAR = Flow(*_SOLAR)
 IMPORT = Flow(*(max(use - solar, 0) for use, solar in zip(_USE, _SOLAR, strict=True)))
 EXPORT = Flow(*(max(solar - use, 0) for use, solar in zip(_USE, _SOLAR, strict=True)))
 HEAT = Flow(*[900] * 5, 3500, 4200, 3600, 2600, *[1500] * 7, 2400, *[3200] * 4, 2400, 1200, 900)
+WATER_M3_PER_WH = 1 / (1163 * 21)  # What the heating pumps round, if the water comes back 21 K cooler.
+
+_SHARES = {1: 0.5, 2: 0.3, 3: 0.2}  # Of each phase.
+_CHEAP_SHARE = 0.3  # What the first tariff's register counts.
+
+
+def electricity(world: World) -> dict[str, float]:
+    """What the meter at the house's connection measures, by the fields' names."""
+    level, utc = world.level, world.utc()
+    power = level("power", IMPORT.rate(utc) - EXPORT.rate(utc), noise=10.0)
+    typical = {"power_import": max(power, 0.0), "power_export": max(-power, 0.0), "power_magnitude": abs(power)}
+    for name, total in (("energy_import", IMPORT.total(utc)), ("energy_export", EXPORT.total(utc))):
+        typical |= {name: total, f"{name}_t1": total * _CHEAP_SHARE, f"{name}_t2": total * (1 - _CHEAP_SHARE)}
+    for phase, share in _SHARES.items():
+        typical |= {f"power_l{phase}": power * share, f"current_l{phase}": abs(power) * share / 230}
+        typical[f"voltage_l{phase}"] = 230 - power * share / 1000
+    typical |= {"maximum_demand": max(_USE), "frequency": 50.0}
+    return {name: level(name, value) for name, value in typical.items()} | {"power": power}

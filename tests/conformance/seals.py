@@ -4,6 +4,8 @@ import re
 from functools import reduce
 from operator import xor
 
+from smllib.crc.x25 import get_crc
+
 from tickgate.kit import crc8
 
 
@@ -37,6 +39,8 @@ SEALS = {
     "nmea": _each(rb"(\$[^*$]*)\*..", lambda body: b"%b*%02X" % (body, reduce(xor, body[1:], 0))),
     "vedirect": _each(rb"(\r\n.*?Checksum\t).", lambda body: body + bytes([-sum(body) & 0xFF])),
     "sum8": lambda data: data[:-1] + bytes([sum(data[:-1]) & 0xFF]),
+    "sml": _each(rb"(\x1b{4}\x01{4}.*?\x1b{4}\x1a.)..", lambda body: body + get_crc(body).to_bytes(2)),
+    "mbus": lambda data: data[:-2] + bytes([sum(data[4:-2]) & 0xFF]) + data[-1:] if len(data) > 6 else data,
     "sum16": lambda data: data[:-2] + (sum(data[:-2]) & 0xFFFF).to_bytes(2),
     "sum8 before a tail": lambda data: data[:-2] + bytes([sum(data[2:-2]) & 0xFF]) + data[-1:],
     "negated sum8": lambda data: data[:-1] + bytes([-sum(data[1:-1]) & 0xFF]),

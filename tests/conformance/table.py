@@ -7,6 +7,7 @@ options, sim    The source's table in the graph file.
 variants        Changes to these facts, which between them show every field in the round trip.
 within          How far the round trip may be out, by field or "*": the device's resolution. Otherwise 0.011.
 samples         The round trip's values for a field, where its declared range does not give them.
+brief           Its many optional fields share one decoder, so the round trip gives each just one value.
 derived         Fields that cannot be scripted, and why. A * in a name stands for anything.
 unitless        Numbers that have no unit.
 unbounded       Numbers that have no valid range.
@@ -65,6 +66,7 @@ class Facts:
     within: dict = field(default_factory=dict)
     rounds_to: dict = field(default_factory=dict)
     samples: dict = field(default_factory=dict)
+    brief: bool = False
     derived: dict = field(default_factory=dict)
     unitless: list = field(default_factory=list)
     unbounded: list = field(default_factory=list)

@@ -18,6 +18,7 @@ UNITS = {
     *("°C", "%", "Pa", "ppm", "µg/m³", "lx", "°", "°/s", "g", "m", "m/s", "m³", "s", "1/0.1L", "B", "GJ"),
     *("V", "A", "W", "Wh", "Ah", "VA", "var", "varh", "Hz"),
     *("Ω", "1/cm³", "µm"),
+    *("K", "kg", "m³/h"),
 }
 UNIT_OF = {"temperature": "°C", "humidity": "%", "pressure": "Pa", "co2": "ppm", "voltage": "V", "current": "A"}
 

@@ -26,6 +26,8 @@ def samples(facts, name, field, seen):
     ends = [low] if field.kind == "angle" else [low, high]  # An angle's ends are one direction.
     if not field.unit and high > 10:
         across = [round(value) for value in across]  # A count.
+    if facts.brief and field.optional:
+        return across[1:2]
     return [*ends, *across, *([-1] if low < -1 else [])]
 
 

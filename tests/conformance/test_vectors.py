@@ -28,6 +28,7 @@ CONVERSIONS |= {("mV", "V"): 0.001, ("mA", "A"): 0.001, ("mAh", "Ah"): 0.001}
 CONVERSIONS |= {("oz", "g"): 28.349523125, ("lb", "g"): 453.59237}
 SPELLINGS = {"degC": "°C", "%RH": "%", "deg": "°", "deg/s": "°/s", "ug/m3": "µg/m³", "m3": "m³"}
 SPELLINGS |= {"ohm": "Ω", "1/cm3": "1/cm³", "um": "µm"}
+SPELLINGS |= {"m3/h": "m³/h"}
 
 
 def cases_of(facts):

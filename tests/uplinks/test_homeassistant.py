@@ -44,6 +44,7 @@ UNITS_BY_CLASS = {
     "temperature": "°C °F K",
     "voltage": "mV V kV",
     "volume": "m³ L",
+    "volume_flow_rate": "m³/h L/min",
     "water": "m³ L",
     "weight": "g kg",
 }

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from tickgate.kit import Value
+from tickgate_drivers._obis import quantity
 from tickgate_drivers.dsmr.clock import face_time, is_set, utc_text
 from tickgate_drivers.dsmr.codes import CLOCK, ELECTRICITY, MEDIA, NAMES_OF_METERS, PEAKS, UNUSED
 
@@ -119,12 +120,10 @@ class Telegram:
         number, _, written = text.lower().partition("*")
         if unit == "var" and re.fullmatch(r"[0-9]{2}\.[0-9]{3}", text):
             written = "kvar"  # Luxembourg's early meters leave it out.
-        wanted = unit.lower().replace("³", "3")
-        if re.fullmatch(r"[-+]?[0-9]{1,12}(\.[0-9]{1,9})?", number):
-            if written in (wanted, f"k{wanted}"):
-                return float(number if written == wanted else f"{number}e3")
-            if unit == "GJ" and written in _GJ_OF:
-                return round(float(number) * _GJ_OF[written], 9)
+        if (value := quantity(number, written, unit)) is not None:
+            return value
+        if unit == "GJ" and written in _GJ_OF and (value := quantity(number, "", "")) is not None:
+            return round(value * _GJ_OF[written], 9)
         if number:
             self._skip("value", code, f"It should be a number{f' in {unit}' if unit else ' with no unit'}.")
         return None

@@ -1,9 +1,9 @@
 """Drivers of serial devices that need several messages for one reading, with no other user of the port in between."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from typing import ClassVar, Protocol
 
-from tickgate.kit.drivers import SerialDevice, Values
+from tickgate.kit.drivers import ReadMode, SerialDevice, Values
 
 
 class Dialogue(Protocol):
@@ -29,7 +29,7 @@ class Dialogue(Protocol):
 class DialogueDriver(SerialDevice, ABC):
     """Its `timeout` is the longest silence. The wait for a turn does not count, nor the time that a reply takes."""
 
-    _read_mode = "polled"
+    _read_mode: ClassVar[ReadMode] = "polled"
     _holds_dialogues = True
 
     rest_s: float = 0.0

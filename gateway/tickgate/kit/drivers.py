@@ -87,6 +87,10 @@ class Driver:
         """The name in records of a field as the graph file has it."""
         return written.strip().lower()
 
+    def _further_field(self, name: str) -> Field | None:
+        """One that it gives only if the graph file names it, where there could be too many to declare."""
+        return None
+
     def expect_fields(self, fields: Mapping[str, Field]) -> None:
         """Hears of every field that the source has, those declared in the graph file too, before the first reading."""
 
@@ -217,6 +221,8 @@ class SerialDevice(Driver):
     """The defaults of `baud` and its kin. A driver whose options decide them sets this in `__post_init__`."""
 
     _holds_dialogues: ClassVar[bool] = False
+    _if_not_alone = ""  # Where it can have no other device on its port: why, and the fix.
+    _if_heard: ClassVar[Mapping[str, str]] = {}  # Of one that is usually asked: the options with which it listens.
 
     def _board_number(self) -> tuple[Hashable]:
         return (None,)

@@ -136,7 +136,9 @@ def _fields(
         errors = reader.problems.count
         options = reader.build_whole(FieldOptions, table, (*path, written)) or FieldOptions()
         name = driver.field_name(written)
-        if possible is not None and name not in possible:
+        if name not in fields and (further := driver._further_field(name)):
+            fields[name] = further
+        if possible is not None and name not in possible and name not in fields:
             reader.problems.unknown(path, "field", written, possible, at=(*path, written))
         elif not 0 < len(name) <= MAX_NAME_CHARS:
             reader.problems.error((*path, written), f"a field's name has 1 to {MAX_NAME_CHARS} letters and digits")

@@ -134,6 +134,9 @@ class SerialAddress(SerialKeys, Address):
             if request_of(user.driver) and (asker := askers.setdefault(user.address.key, user)) is not user:
                 clash = f"{asker.label} sends a request on the same port, and each would take the other's answers"
                 problems.error((*user.path, "request"), f"{clash}. Put both requests in one source")
+            for one, two in ((user, other), (other, user)) if other is not user else ():
+                if why := one.driver._if_not_alone:
+                    problems.error(one.path, f"{two.label} is on the same port, {why}")
             (_check_bridge if user.address.is_on_network else _check_line)(problems, user, other)
             if user.address.settle > other.address.settle:
                 clash = f"{other.label} opens the same port, and its shorter `settle` is used; give both the same"

@@ -72,6 +72,7 @@ class DialogueLink:
         await self._line.close()
 
     async def _take_turn(self) -> Values:
+        await self._line.renew()
         async with self._line.turn():
             turn = _Turn(self._line, self._timeout_s)
             try:

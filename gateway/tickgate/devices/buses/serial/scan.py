@@ -40,10 +40,14 @@ async def scan_ports(users: Sequence[SerialUser], search: Search) -> list[Found]
         for path, device in ports.items():
             if os.path.realpath(path) in map(os.path.realpath, paths):
                 device.source, device.driver = device.source or user.name, device.driver or user.driver_name
-    drivers = {name: each for name, each in search.drivers("serial").items() if read_mode_of(each) == "streaming"}
+    drivers = {name: each for name, each in search.drivers("serial").items() if _listens(each)}
     free = [device for device in ports.values() if device.source is None and not _is_taken(device, host)]
     await asyncio.gather(*(_identify(device, drivers, search) for device in free))
     return list(ports.values())
+
+
+def _listens(driver_type: Any) -> bool:
+    return read_mode_of(driver_type) == "streaming" or bool(getattr(driver_type, "_if_heard", None))
 
 
 def _keys(adapter: Adapter, adapters: Sequence[Adapter]) -> dict[str, Any]:
@@ -84,8 +88,9 @@ async def _identify(device: Found, drivers: Mapping[str, Any], search: Search) -
             )
             return
         if name := _speaker_of(heard, drivers) or _speaker_of(heard, drivers, unchecked=True):
-            device.driver = name
-            device.keys |= {} if baud == drivers[name]().serial.baud else {"baud": baud}
+            device.driver, options = name, drivers[name]._if_heard
+            device.keys |= options
+            device.keys |= {} if baud == drivers[name](**options).serial.baud else {"baud": baud}
             return
     device.note = f"it sends, but nothing that a driver knows at {', '.join(map(str, sorted(BAUDS)))} baud, 8N1"
 
@@ -106,7 +111,7 @@ def _speaker_of(heard: bytes, drivers: Mapping[str, Any], *, unchecked: bool = F
     for name, driver_type in drivers.items():
         if (name == _UNCHECKED) == unchecked:
             with suppress(Exception):  # It may need options, or be another package's.
-                if _is_speaker(driver_type(), heard, _UNCHECKED_FRAMES if unchecked else 1):
+                if _is_speaker(driver_type(**driver_type._if_heard), heard, _UNCHECKED_FRAMES if unchecked else 1):
                     return name
     return None
 

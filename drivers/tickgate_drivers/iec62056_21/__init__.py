@@ -1,0 +1,1 @@
+"""Meters that speak IEC 62056-21."""

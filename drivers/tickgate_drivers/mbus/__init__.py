@@ -1,0 +1,1 @@
+"""Meters on a wired M-Bus."""

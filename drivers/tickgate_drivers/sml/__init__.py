@@ -1,0 +1,1 @@
+"""Electricity meters that speak SML."""
