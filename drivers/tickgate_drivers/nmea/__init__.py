@@ -1,1 +1,1 @@
-"""NMEA 0183 satellite receivers."""
+"""NMEA 0183 satellite receivers and boat instruments."""

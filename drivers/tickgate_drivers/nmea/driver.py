@@ -3,19 +3,26 @@ from dataclasses import dataclass, replace
 from datetime import time
 from functools import reduce
 from operator import xor
+from typing import TYPE_CHECKING, Literal
 
 from pynmeagps import GET, NMEAMessage, NMEATypeError  # type: ignore[import-untyped]
 
-from tickgate.kit import BadFrame, Field, Framer, SerialStreamDriver, Values, angle, gauge, option, optional, state
+from tickgate.kit import BadFrame, Field, Framer, OptionError, SerialStreamDriver, Values, angle, gauge, option, optional, state
 from tickgate_drivers.nmea import fixes
-from tickgate_drivers.nmea.framer import SentenceFramer
+from tickgate_drivers.nmea.framer import SentenceFramer, split_tags
+
+if TYPE_CHECKING:
+    from tickgate_drivers.nmea.marine import Marine
 
 _SENTENCE = re.compile(rb"[$!]([ -)+-~]+)(?:\*([0-9A-Fa-f]{2}))?")
 _FIELDS_NEEDED = {"GGA": 11, "RMC": 9, "GLL": 4, "GNS": 10}
+_OF_INSTRUMENTS = {"MWV", "VWR", "MWD", "MDA", "DBT", "DPT", "MTW", "VHW", "HDG", "HDM", "HDT", "XDR"}
 # What a receiver says of its satellites and itself, what repeats the sentences above, and other ships' AIS.
 _UNUSED = {"GSA", "GSV", "GST", "GBS", "GRS", "DTM", "TXT", "VTG", "ZDA", "VDM", "VDO"}
 
 _NO_FIX = "The receiver has no fix. Give its antenna a clear view of the sky."
+_NO_RECEIVER = 'If the line has no receiver, set sentences = "instruments".'
+_TO_READ_INSTRUMENTS = 'It is an instrument\'s. To read it, set sentences = "all", or "instruments" if there is no GPS.'
 
 
 def _needs_fix(field: Field, *, required: bool = False) -> Field:
@@ -24,9 +31,16 @@ def _needs_fix(field: Field, *, required: bool = False) -> Field:
 
 @dataclass
 class Nmea(SerialStreamDriver):
-    """NMEA 0183 satellite receivers (GPS, GLONASS, Galileo, BeiDou): position, speed and time."""
+    """NMEA 0183 GPS and other satellite receivers, and a boat's instruments: position, speed, wind, depth, heading.
+
+    The fields from `wind_angle_apparent` on are the instruments', and come only if `sentences` asks for them.
+    """
 
     require_checksum: bool = option(True, help="false for one of the few receivers that send no checksum")
+    sentences: Literal["position", "instruments", "all"] = option(
+        "position", help="Which to read: a satellite receiver's, a boat's instruments', or both"
+    )
+    ignore: list[str] = option([], help='Sentences to pass over: a type, such as "DBT", or one talker\'s, as "IIHDG"')
 
     fields = {
         "fix": state(),
@@ -42,21 +56,48 @@ class Nmea(SerialStreamDriver):
     }
     checked_against = "real bytes"
     simulator = "tickgate_drivers.nmea.sim:NmeaModel"
+    _widest_options = {"sentences": "all"}
 
     def __post_init__(self) -> None:
         self._fix_time: time | None = None  # Of the last sentence read. One fix is told in several.
         self._fix_mode = ""
+        self._ignored = {name.strip().lstrip("$").upper() for name in self.ignore}
+        if not all(re.fullmatch(r"(\w\w)?[A-Z]{3}", name) for name in self._ignored):
+            raise OptionError("ignore", 'expected types of sentence, such as "DBT", or with a talker, as "IIHDG"')
+        self._marine: Marine | None = None
+        if self.sentences != "position":
+            from tickgate_drivers.nmea import marine
+
+            self._marine = marine.Marine(Nmea.fields | marine.FIELDS, self.report_skipped)
+            advice = f"{_NO_FIX} {_NO_RECEIVER}"
+            position = {name: replace(each, advice=each.advice and advice) for name, each in Nmea.fields.items()}
+            self.fields = (position if self.sentences == "all" else {}) | marine.FIELDS
+            self.open_ended = True  # Transducers name themselves.
 
     def framer(self) -> Framer:
-        return SentenceFramer()
+        return SentenceFramer(keeps_tags=self._marine is not None)
 
     def decode(self, frame: bytes) -> Values | None:
+        if self._marine is None:
+            return self._decode(frame)
+        tags, sentence = split_tags(frame)
+        values = self._decode(sentence)
+        return {**values, **self._marine.tags_of(tags)} if values and tags else values
+
+    def _decode(self, frame: bytes) -> Values | None:
         address, *cells = self._checked_body(frame).split(",")
         kind = address[2:]
         if kind in _UNUSED or address.startswith("P"):  # A maker's own: Garmin's $PGRMC is no RMC.
             return None
+        if kind in self._ignored or address in self._ignored:
+            return None
+        if kind in _OF_INSTRUMENTS and self._marine:
+            return self._marine.values_of(kind, cells) or None
         if kind not in _FIELDS_NEEDED:
-            self.report_skipped("sentence", frame, "The nmea driver reads only GGA, RMC, GLL and GNS.")
+            advice = _TO_READ_INSTRUMENTS if kind in _OF_INSTRUMENTS else "The nmea driver does not read this type."
+            self.report_skipped("sentence", frame, advice)
+            return None
+        if self.sentences == "instruments":
             return None
         if len(cells) < _FIELDS_NEEDED[kind]:
             raise BadFrame(f"a {kind} sentence is cut short. Check the wiring")

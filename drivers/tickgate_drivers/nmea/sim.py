@@ -1,4 +1,4 @@
-"""A simulated NMEA 4.1 receiver, on a vessel that sails slowly round a circle."""
+"""A simulated NMEA 4.1 receiver, on a vessel that sails slowly round a circle, and that vessel's instruments."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from functools import cache, reduce
 from operator import xor
 from typing import Literal
 
-from tickgate.kit.models import SerialModel
 from tickgate.kit.options import Duration, option
 from tickgate_drivers._sim_parts import clamp, reached
+from tickgate_drivers.nmea.sim_marine import MarineModel
 
 _CENTRE_LATITUDE, _CENTRE_LONGITUDE = 50.31, -4.17
 _RADIUS_M = 600.0
@@ -45,7 +45,7 @@ def _in_use(satellites: int) -> str:
 
 
 @dataclass
-class NmeaModel(SerialModel):
+class NmeaModel(MarineModel):
     rate: float = option(1.0, help="Fixes a second.", min=0.01, max=10)
     cold_start: Duration = option(2.0, help="How long it has no fix after power-up.", min=0)
     mode: Literal["satellites", "estimated", "manual", "simulated"] = option(
@@ -55,8 +55,17 @@ class NmeaModel(SerialModel):
     def __post_init__(self) -> None:
         self.period_s = 1 / self.rate
         self._fix_at_s = self.world.now() + self.cold_start
+        self._instruments_at_s = self.world.now()
 
     def speak(self) -> bytes:
+        wanted = self.world.options.get("sentences", "position")
+        spoken = b"" if wanted == "instruments" else self._position()
+        if wanted != "position" and reached(self.world, self._instruments_at_s):
+            self._instruments_at_s = self.world.now() + 1
+            spoken += super().speak()
+        return spoken
+
+    def _position(self) -> bytes:
         utc = self.world.utc()
         time = f"{utc.hour:02}{utc.minute:02}{utc.second:02}.{utc.microsecond // 10_000:02}"
         date = f"{utc.day:02}{utc.month:02}{utc.year % 100:02}"

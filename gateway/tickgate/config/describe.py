@@ -30,7 +30,8 @@ def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
     has_defaults = all(key.default is not dataclasses.MISSING for key in keys_of(driver).values())
     default: Any = driver
     with suppress(ValueError):  # It may need one key or another.
-        default = driver() if has_defaults else driver  # Options can decide the fields and the line's settings.
+        # Options can decide the fields and the line's settings.
+        default = driver(**getattr(driver, "_widest_options", {})) if has_defaults else driver
     defaults |= where.defaults_from(default)
     summary, _, notes = inspect.cleandoc(driver.__doc__ or "").partition("\n")
     sim_keys = keys_of(load_model(driver))

@@ -47,7 +47,7 @@ class Driver:
     fields: Mapping[str, Field] = {}
     """What the device measures. A driver whose options decide that sets this in `__post_init__`."""
 
-    open_ended: ClassVar[bool] = False
+    open_ended: bool = False
     """Whether the device may send fields that are not declared."""
 
     default_every_s: ClassVar[float | None] = 10.0
@@ -248,6 +248,7 @@ class SerialStreamDriver(SerialDevice, ABC):
     default_every_s: ClassVar[float | None] = None
     default_timeout_s: ClassVar[float] = 30.0
 
+    _widest_options: ClassVar[Mapping[str, str]] = {}  # Those that read more than its defaults: for `decode` and `scan`.
     _has_weak_check: ClassVar[bool] = False  # Whether noise can pass for a frame, so that `scan` wants a run of them.
 
     @abstractmethod

@@ -34,7 +34,7 @@ class MqttFeed(BrokerOptions, RecordFeed):
     )
     keep: int = option(100_000, help="how many ids it remembers", min=1, max=10_000_000)
 
-    open_ended: ClassVar[bool] = True
+    open_ended = True
     default_every_s: ClassVar[float | None] = None
 
     def __post_init__(self) -> None:
