@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Literal
 
 from pynmeagps import GET, NMEAMessage, NMEATypeError  # type: ignore[import-untyped]
 
-from tickgate.kit import BadFrame, Field, Framer, OptionError, SerialStreamDriver, Values, angle, gauge, option, optional, state
+from tickgate.kit import (
+    BadFrame,
+    Field,
+    Framer,
+    OptionError,
+    SerialStreamDriver,
+    Values,
+    angle,
+    gauge,
+    option,
+    optional,
+    state,
+)
 from tickgate_drivers.nmea import fixes
 from tickgate_drivers.nmea.framer import SentenceFramer, split_tags
 

@@ -98,7 +98,7 @@ def describe(name: str, field: Field, value: Value | None, from_node: bool) -> T
         return None
     elif isinstance(value, bool) and field.binary is None:
         traits = flag(_flag_class(name))
-    elif name in ("time", "tag_time") and is_timestamp(value):  # A device's clock would add a row to the history at each reading.
+    elif name in ("time", "tag_time") and is_timestamp(value):  # A clock would add a row to the history each time.
         traits = {"platform": "sensor", "device_class": "timestamp", "enabled_by_default": False}
     else:
         traits = {"platform": "sensor"}

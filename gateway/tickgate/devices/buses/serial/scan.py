@@ -119,7 +119,7 @@ def _speaker_of(heard: bytes, drivers: Mapping[str, Any], *, unchecked: bool = F
 
 def _options_for(driver_type: Any, heard: bytes) -> Mapping[str, str]:
     """Those that read more of what was heard than its defaults do."""
-    widest: Mapping[str, str] = driver_type._widest_options
+    widest: Mapping[str, str] = getattr(driver_type, "_widest_options", {})
     return widest if widest and _fields_in(heard, driver_type(**widest)) > _fields_in(heard, driver_type()) else {}
 
 
