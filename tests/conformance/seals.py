@@ -1,6 +1,7 @@
 """Each kind of checksum, as a function that mends it in a damaged frame, so that the damage reaches the decoder."""
 
 import re
+from binascii import crc_hqx
 from functools import reduce
 from operator import xor
 
@@ -15,6 +16,10 @@ def _crc16(data, crc):
         for _ in range(8):
             crc = crc >> 1 ^ (0xA001 if crc & 1 else 0)
     return crc
+
+
+def _with_pi30_crc(text):
+    return text + bytes(byte + (byte in b"(\r\n") for byte in crc_hqx(text, 0).to_bytes(2)) + b"\r"
 
 
 def _each(pattern, mend):
@@ -41,6 +46,9 @@ SEALS = {
     "sum8": lambda data: data[:-1] + bytes([sum(data[:-1]) & 0xFF]),
     "sml": _each(rb"(\x1b{4}\x01{4}.*?\x1b{4}\x1a.)..", lambda body: body + get_crc(body).to_bytes(2)),
     "mbus": lambda data: data[:-2] + bytes([sum(data[4:-2]) & 0xFF]) + data[-1:] if len(data) > 6 else data,
+    "sum8 of each 13 bytes": _each(rb"(.{12}).", lambda body: body + bytes([sum(body) & 0xFF])),
+    "jbd": lambda data: data[:-3] + (-sum(data[2:-3]) & 0xFFFF).to_bytes(2) + data[-1:],
+    "pi30": _each(rb"(\([^\r]*)..\r", _with_pi30_crc),
     "sum16": lambda data: data[:-2] + (sum(data[:-2]) & 0xFFFF).to_bytes(2),
     "sum8 before a tail": lambda data: data[:-2] + bytes([sum(data[2:-2]) & 0xFF]) + data[-1:],
     "negated sum8": lambda data: data[:-1] + bytes([-sum(data[1:-1]) & 0xFF]),

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.skipif(not DEVICES.is_dir(), reason=ABSENT)
 
 REAL, DOCUMENTED = {"device", "masked"}, {"document", "rebuilt"}
 BYTES = {"hex", "text", "registers", "request", "edges", "initial_level", "end_us", "frequency_hz"}
+BYTES |= {"descriptor", "feature_reports"}
 QUIET_S = 40  # No reading for so long is no reading.
 CONVERSIONS = {("kWh", "Wh"): 1000, ("kW", "W"): 1000, ("0.01 kWh", "Wh"): 10, ("0.1 %", "%"): 0.1, ("min", "s"): 60}
 CONVERSIONS |= {("mV", "V"): 0.001, ("mA", "A"): 0.001, ("mAh", "Ah"): 0.001}
@@ -54,8 +55,14 @@ class Answers:
         self.data = bytes.fromhex(given.get("hex", "")) + given.get("text", "").encode()
         self.others = {bytes.fromhex(request): given[key].encode() for key, request in facts.asks_for.items()}
         self.results = [(bytes.fromhex(it["after"]), it["at"], given[key]) for key, it in facts.results.items()]
+        self.reports = {
+            bytes.fromhex(f"03{each[:2]}"): bytes.fromhex(each) for each in given.get("feature_reports", [])
+        }
 
     def __call__(self, request, reply):
+        if self.reports:
+            self.times_used += 1
+            return self.reports[request]
         if self.facts.streams:
             return b"" if request is None else reply
         if self.registers and self.facts.source.address.bus_name == "spi":  # The answer starts a byte late.
@@ -131,7 +138,19 @@ def with_inputs(facts, given):
     for key in given.keys() - BYTES - facts.asks_for.keys() - facts.results.keys() - facts.excused.keys():
         rule = facts.inputs[key]
         options |= {rule: given[key]} if isinstance(rule, str) else rule[str(given[key])]
-    return facts.but(options=options)
+    return facts.but(options=options, sim={key: given[key] for key in given.keys() & {"descriptor"}})
+
+
+def with_lists_numbered(facts, case):
+    """A list with no rule of its own stands for NAME_1, NAME_2 and so on, and for no field after those."""
+    case = case | {part: dict(case[part]) for part in ("expect", "units", "tolerance")}
+    for key, values in list(case["expect"].items()):
+        if isinstance(values, list) and key not in {*facts.keys, *facts.excused}:
+            for number, value in enumerate([*case["expect"].pop(key), None], 1):
+                case["expect"][f"{key}_{number}"] = value
+                for part in ("units", "tolerance"):
+                    case[part] |= {f"{key}_{number}": case[part][key]} if key in case[part] else {}
+    return case
 
 
 def expectation(facts, case, key):
@@ -159,6 +178,7 @@ def expectation(facts, case, key):
     [pytest.param(*pair, id=f"{facts.name}-{pair[1]['name']}") for facts in DRIVERS for pair in checked_cases(facts)],
 )
 def test_a_vector_gives_its_values(facts, case):
+    case = with_lists_numbered(facts, case)
     facts, expect = with_inputs(facts, case["input"]), case["expect"]
     values, bad_frames = read_case(facts, case["input"])
     assert bool(bad_frames) == (expect.get("valid") is False)

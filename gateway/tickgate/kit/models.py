@@ -108,6 +108,7 @@ class UsbModel(TalkingModel):
     in_endpoint: ClassVar[int] = 0x81
     out_endpoint: int | None = None
     report_bytes: ClassVar[int] = 8
+    report_descriptor: bytes = b""
 
     def speak(self) -> list[bytes]:
         """The reports that it queues unasked, every `period_s`."""

@@ -43,6 +43,12 @@ class Usb(Protocol):
     async def product(self) -> str:
         """The name that the device gives itself."""
 
+    async def usb_id(self) -> str:
+        """Its vendor and product, as in "051d:0002"."""
+
+    async def report_descriptor(self) -> bytes:
+        """What says how its reports are laid out. Linux passes on only the first 4,096 bytes."""
+
     def turn(self) -> AbstractAsyncContextManager[None]:
         """Keeps the board's other outputs waiting for their turn, as a request and its answer need."""
 

@@ -17,7 +17,7 @@ from tickgate.config.toml.problems import Problems
 from tickgate.config.toml.tables import Reader, keys_of
 from tickgate.devices.buses.addresses import Address, address_type, users_by_bus
 from tickgate.kit import Driver, Duration, Field, OptionError, option
-from tickgate.kit.drivers import possible_fields_of, read_mode_of, request_of, split_field_of
+from tickgate.kit.drivers import possible_fields_of, read_mode_of, request_of, split_field_of, usb_twin_of
 from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, MAX_TEXT_CHARS
 from tickgate.readings.levels import as_level, is_level
 
@@ -69,6 +69,10 @@ def plan_source(
     if cause := _why_wrong_driver(name, table, driver_type):
         reader.problems.error((*path, "driver"), cause)
         return None
+    if twin := usb_twin_of(driver_type):
+        from tickgate.config.sections.usb_twins import is_on_usb
+
+        driver_type = twin if is_on_usb(reader, path, table, twin) else driver_type
     where = address_type(driver_type)
     if clash := keys_of(driver_type).keys() & {"driver", "replay", *keys_of(SourceOptions), *keys_of(where)}:
         reader.problems.error((*path, "driver"), f"this driver has an option with a reserved name: {min(clash)}")

@@ -93,7 +93,9 @@ def scan(
 def _verdict(device: "Found", outputs: set[str]) -> str:
     if device.driver:
         kind = "output" if device.source in outputs else "source"
-        return f'{device.driver}, as {kind} "{device.source}"' if device.source else device.driver
+        if device.source:
+            return f'{device.driver}, as {kind} "{device.source}"'
+        return f"{device.driver}, {device.note}" if device.note else device.driver
     if not device.candidates:
         return device.note
     where = " ".join(

@@ -11,6 +11,7 @@ import usb.util
 
 from tickgate.devices.buses.advice import user_name
 from tickgate.devices.buses.usb.address import UsbAddress
+from tickgate.devices.buses.usb_identity import UsbId, spell
 from tickgate.devices.machine import Hardware, Machine
 from tickgate.kit import DeviceError, NoReply, Unreachable
 from tickgate.kit.blocking import Hung
@@ -26,6 +27,10 @@ _RELEASE_EVERY_S = 1.0
 _HUB = 9
 _CLASS_FROM_INTERFACE, _GET_REPORT = 0xA1, 0x01
 _CLASS_TO_INTERFACE, _SET_REPORT, _OUTPUT_REPORT = 0x21, 0x09, 0x0200
+_STANDARD_FROM_INTERFACE, _GET_DESCRIPTOR, _HID_DESCRIPTOR, _REPORT_DESCRIPTOR = 0x81, 0x06, 0x21, 0x22
+_MAX_CONTROL_BYTES = 4096  # libusb refuses a longer control transfer.
+_DESCRIPTOR_TIMEOUT_S = 5.0  # A slow device sends it eight bytes at a time.
+_MAX_IDS_NAMED = 4
 
 
 class InUse(Unreachable):
@@ -49,7 +54,8 @@ class UsbPort:
         self._ids = address.ids(driver.usb_ids)
         self._interface, self._names = driver.interface, driver.usb_names
         self._needs_reports = read_mode_of(type(driver)) != "output"
-        self._label = "USB device " + " or ".join(f"{vendor:04x}:{product:04x}" for vendor, product in self._ids)
+        self._label = _label(self._ids)
+        self._seen_id = self._ids[0] if self._ids else (0, 0)
         self._worker = machine.worker(self._label)
         self._device: Any = None
         self._in: Any = None
@@ -92,6 +98,18 @@ class UsbPort:
 
     async def product(self) -> str:
         return await self._call(lambda: _string(self._claimed(), self._claimed().iProduct) or "")
+
+    async def usb_id(self) -> str:
+        return spell(self._seen_id)
+
+    async def report_descriptor(self) -> bytes:
+        def fetch() -> bytes:
+            device = self._claimed()
+            count = _descriptor_bytes(bytes(self._find_interface(device).extra_descriptors or b""))
+            request = _STANDARD_FROM_INTERFACE, _GET_DESCRIPTOR, _REPORT_DESCRIPTOR << 8, self._interface
+            return bytes(device.ctrl_transfer(*request, count, round(1000 * _DESCRIPTOR_TIMEOUT_S)))
+
+        return await self._call(fetch, _DESCRIPTOR_TIMEOUT_S)
 
     async def get_report(self, value: int, count: int) -> bytes:
         arguments = _CLASS_FROM_INTERFACE, _GET_REPORT, value, self._interface, count, _TIMEOUT_MS
@@ -137,7 +155,7 @@ class UsbPort:
     def _explain(self, error: Exception) -> DeviceError:
         match getattr(error, "errno", None):
             case errno.EACCES | errno.EPERM:
-                rule = f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{self._ids[0][0]:04x}", GROUP="plugdev", MODE="0660"'
+                rule = f'SUBSYSTEM=="usb", ATTR{{idVendor}}=="{self._seen_id[0]:04x}", GROUP="plugdev", MODE="0660"'
                 fix = f'Add the udev rule {rule}, and user "{user_name()}" to group "plugdev".'
                 return Unreachable(f"{self._label}: permission denied. {fix}")
             case errno.EBUSY:
@@ -158,26 +176,36 @@ class UsbPort:
             sockets = " or ".join(f'socket = "{_socket(device)}"' for device in found)
             raise Unreachable(f"{self._label}: {len(found)} are plugged in. Pick one with {sockets}.")
         device = self._device = found[0]
+        self._note(found)
         with suppress(NotImplementedError):  # Only Linux has kernel drivers to detach.
             if device.is_kernel_driver_active(self._interface):
                 device.detach_kernel_driver(self._interface)
                 self._detached = True
         usb.util.claim_interface(device, self._interface)
-        interface = usb.util.find_descriptor(device.get_active_configuration(), bInterfaceNumber=self._interface)
+        interface = self._find_interface(device)
         endpoints = {usb.util.endpoint_direction(end.bEndpointAddress): end for end in interface or ()}
         self._in, self._out = endpoints.get(usb.util.ENDPOINT_IN), endpoints.get(usb.util.ENDPOINT_OUT)
         if self._in is None and self._needs_reports:
             raise Unreachable(f"{self._label} sends no reports. Check that the driver is the right one.")
 
+    def _find_interface(self, device: Any) -> Any:
+        return usb.util.find_descriptor(device.get_active_configuration(), bInterfaceNumber=self._interface)
+
     def _find(self, socket: str | None) -> list[Any]:
         wanted, socket = self._address, socket or self._address.socket
         devices = usb.core.find(find_all=True, backend=self._hardware.backend())
         found = [d for d in devices if (d.idVendor, d.idProduct) in self._ids and socket in (None, _socket(d))]
+        self._note(found)  # Before anything that may be denied, so that the advice names the right vendor.
         if wanted.serial_number is not None:
             found = [device for device in found if _strings(device, device.iSerialNumber) == [wanted.serial_number]]
         if not found:
             raise Unreachable(f"{self._label} is not plugged in. Check the cable; `lsusb` lists the devices.")
         return found if self._names is None else self._named(found, *self._names)
+
+    def _note(self, found: list[Any]) -> None:
+        if found:
+            self._seen_id = found[0].idVendor, found[0].idProduct
+            self._label = _label((self._seen_id,) if len(self._ids) > _MAX_IDS_NAMED else self._ids)
 
     def _named(self, devices: list[Any], maker: str, product: str) -> list[Any]:
         """Other gadgets share the id. They are not claimed, and we may well be denied their names."""
@@ -219,6 +247,18 @@ def list_devices(machine: Machine) -> dict[str, tuple[int, int]]:
     except OSError as error:
         raise Unreachable(f"the USB devices cannot be listed: {error.strerror}") from None
     return {_socket(device): (device.idVendor, device.idProduct) for device in devices}
+
+
+def _label(ids: tuple[UsbId, ...]) -> str:
+    if len(ids) > _MAX_IDS_NAMED:
+        return f"USB device {spell(ids[0])}, or any of the driver's {len(ids) - 1} other ids,"
+    return "USB device " + " or ".join(map(spell, ids))
+
+
+def _descriptor_bytes(extra: bytes) -> int:
+    """How long the interface's HID descriptor says that its report descriptor is. Some fail if asked for more."""
+    is_stated = len(extra) >= 9 and (extra[1], extra[6]) == (_HID_DESCRIPTOR, _REPORT_DESCRIPTOR)
+    return min(int.from_bytes(extra[7:9], "little") * is_stated or _MAX_CONTROL_BYTES, _MAX_CONTROL_BYTES)
 
 
 def _socket(device: Any) -> str:

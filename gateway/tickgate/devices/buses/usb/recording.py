@@ -14,6 +14,8 @@ class RecordableUsb(Recordable):
         "usb_control": NOTHING,
         "usb_report": is_a(bytes),
         "usb_product": is_a(str),
+        "usb_id": is_a(str),
+        "usb_descriptor": is_a(bytes),
         "usb_write": NOTHING,
         "usb_read": is_a(bytes, type(None)),
     }
@@ -37,6 +39,12 @@ class _UsbPort(UsbPort):
 
     async def product(self) -> str:
         return await self._channel.request("usb_product", "", super().product)
+
+    async def usb_id(self) -> str:
+        return await self._channel.request("usb_id", "", super().usb_id)
+
+    async def report_descriptor(self) -> bytes:
+        return await self._channel.request("usb_descriptor", "", super().report_descriptor)
 
     async def get_report(self, value: int, count: int) -> bytes:
         return await self._channel.request("usb_report", f"{value:#06x}", partial(super().get_report, value, count))

@@ -4,6 +4,8 @@ import ctypes.util
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
 
 from tickgate.devices.buses.advice import user_name
 from tickgate.devices.buses.setup import REINSTALL, Drivers, Examination, Finding, Found, Installation, Search, Setup
@@ -11,7 +13,7 @@ from tickgate.devices.buses.usb.address import UsbUser
 from tickgate.devices.buses.usb.port import list_devices
 from tickgate.devices.buses.usb_identity import UsbId, matching, spell
 from tickgate.kit import Unreachable
-from tickgate.kit.drivers import UsbDevice
+from tickgate.kit.drivers import UsbDevice, descriptor_start_of
 
 
 class UsbSetup(Setup):
@@ -45,29 +47,32 @@ class UsbSetup(Setup):
             if socket in search.listed_sockets:
                 continue
             maker, product = (_name(search, socket, part) for part in ("manufacturer", "product"))
+            driver, *others = drivers.get(ids, [None])
             has_twin = sum(drivers.get(each) == drivers.get(ids) for each in plugged.values()) > 1
             keys = {"socket": socket} if has_twin else {}
-            device = Found("usb", socket, keys, f"{spell(ids)} {product}".strip(), drivers.get(ids))
-            device.note = "" if device.driver else _output_note(search, socket, ids, maker, product)
+            device = Found("usb", socket, keys, f"{spell(ids)} {product}".strip(), driver)
+            if others:
+                device.note = f"or {' or '.join(map(str, others))}, which has the same USB id"
+            elif not driver and not _identify_by_class(device, ids, search):
+                device.note = _output_note(search, socket, ids, maker, product)
             if reader := next((user for user in users if _reads(user, socket, ids)), None):
                 device.source, device.driver, device.note = reader.name, reader.driver_name, ""
             found.append(device)
         return found
 
     def udev_rules(self, users: Sequence[UsbUser], installation: Installation) -> list[str]:
-        devices = {
-            _matching(ids, driver): name
-            for outputs in (False, True)
-            for name, driver in installation.drivers("usb", outputs=outputs).items()
-            for ids in driver.usb_ids
-        }
+        devices: dict[str, str] = {}
+        for outputs in (False, True):
+            for name, driver in installation.drivers("usb", outputs=outputs).items():
+                for match in (_matching(ids, driver) for ids in driver.usb_ids):
+                    devices[match] = f"{devices[match]}, {name}" if match in devices else name
         for user in users:
             its = [_matching(ids, user.driver) for ids in user.address.ids(user.driver.usb_ids)]
             devices = dict.fromkeys([each for each in its if each not in devices], "named in the graph file") | devices
         group = self.group if self.group in installation.groups else installation.service_group
         lines = []
-        for match, driver in devices.items():
-            lines += [f"# {driver}", f'SUBSYSTEM=="usb", {match}, GROUP="{group}", MODE="0660"']
+        for name, matches in groupby(devices, devices.get):
+            lines += [f"# {name}", *(f'SUBSYSTEM=="usb", {match}, GROUP="{group}", MODE="0660"' for match in matches)]
         return lines
 
 
@@ -92,8 +97,28 @@ def _output_note(search: Search, socket: str, ids: UsbId, maker: str, product: s
     return "no driver knows this USB id"
 
 
-def _drivers_by_id(drivers: Drivers) -> dict[UsbId, str]:
-    return {ids: name for name, driver in drivers("usb").items() for ids in driver.usb_ids}
+def _identify_by_class(device: Found, ids: UsbId, search: Search) -> bool:
+    """By the report descriptors that the kernel has read, so the device is not touched."""
+    if search.host is None:
+        return False
+    starts = {name: start for name, each in search.drivers("usb").items() if (start := descriptor_start_of(each))}
+    folder = search.host.path(f"/sys/bus/usb/devices/{device.place}")
+    for file in sorted(folder.glob(f"{device.place}:*/*/report_descriptor")):
+        with suppress(OSError, ValueError):
+            descriptor, interface = file.read_bytes(), int(file.parents[1].name.rpartition(".")[2])
+            if name := next((name for name, start in starts.items() if descriptor.startswith(start)), None):
+                device.driver = name
+                device.keys |= {"usb_id": spell(ids)} | ({"interface": interface} if interface else {})
+                return True
+    return False
+
+
+def _drivers_by_id(drivers: Drivers) -> dict[UsbId, list[str | None]]:
+    found: dict[UsbId, list[str | None]] = {}
+    for name, driver in drivers("usb").items():
+        for ids in driver.usb_ids:
+            found.setdefault(ids, []).append(name)
+    return found
 
 
 def _reads(user: UsbUser, socket: str, ids: UsbId) -> bool:

@@ -22,6 +22,8 @@ T = TypeVar("T")
 _GET_DESCRIPTOR, _GET_REPORT = 0x06, 0x01
 _HID, _INTERRUPT = 3, 3
 _QUEUED_REPORTS = 64
+_HID_DESCRIPTOR_START, _REPORT_DESCRIPTOR = bytes.fromhex("09 21 1101 00 01 22"), 0x2200
+_MAX_CONTROL_BYTES = 4096
 
 
 class _Descriptor(SimpleNamespace):
@@ -119,7 +121,10 @@ class _Backend(usb.backend.IBackend):  # type: ignore[misc]
         if alternate or interface > plug.model.interface:
             raise IndexError(interface)
         endpoints = 1 + (plug.model.out_endpoint is not None) if interface == plug.model.interface else 0
-        return _Descriptor(bInterfaceNumber=interface, bNumEndpoints=endpoints, bInterfaceClass=_HID)
+        hid = _HID_DESCRIPTOR_START + len(plug.model.report_descriptor).to_bytes(2, "little")
+        return _Descriptor(
+            bInterfaceNumber=interface, bNumEndpoints=endpoints, bInterfaceClass=_HID, extra_descriptors=list(hid)
+        )
 
     def get_endpoint_descriptor(self, plug: _Plug, endpoint: int, *_: int) -> _Descriptor:
         address = plug.model.out_endpoint if endpoint else plug.model.in_endpoint
@@ -165,6 +170,12 @@ class _Backend(usb.backend.IBackend):  # type: ignore[misc]
             text = strings[value & 0xFF].encode("utf-16-le")  # The first is the list of languages.
             data[: len(text) + 2] = array("B", bytes([len(text) + 2, 3]) + text)
             return len(text) + 2
+        if len(data) > _MAX_CONTROL_BYTES:
+            raise usb.core.USBError("Invalid parameter", errno=errno.EINVAL)
+        if (kind, request, value, index) == (0x81, _GET_DESCRIPTOR, _REPORT_DESCRIPTOR, plug.model.interface):
+            descriptor = plug.answer(lambda: plug.model.report_descriptor)[: len(data)]
+            data[: len(descriptor)] = array("B", descriptor)
+            return len(descriptor)
         if request == _GET_REPORT and kind == 0xA1:
             report = plug.device.through_noise(plug.answer(lambda: plug.model.get_report(value)))[: len(data)]
             data[: len(report)] = array("B", report)

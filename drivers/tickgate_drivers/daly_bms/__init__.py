@@ -1,0 +1,1 @@
+"""Daly battery management boards."""

@@ -1,0 +1,1 @@
+"""UPSes of the USB HID Power Device class."""

@@ -1,0 +1,1 @@
+"""JBD battery management boards."""

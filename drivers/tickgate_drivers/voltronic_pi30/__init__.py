@@ -1,0 +1,1 @@
+"""Voltronic inverters that speak PI30."""
