@@ -127,7 +127,7 @@ def test_a_mistake_in_them_is_explained(keys, advice):
 def test_a_replay_is_on_the_socket_that_was_recorded(keys, bus, tmp_path, cli):
     (graph := tmp_path / "graph.toml").write_text(TABLE + keys)
     file = tmp_path / "it.tgr"
-    cli("record", "device", str(file), "--graph", str(graph), "--simulate", "--fast", "--duration", "15s")
+    cli("record", graph, "device", "-o", file, "--simulate", "--fast", "--duration", "15s")
     assert parse_graph(f'{TABLE}replay = "{file}"').sources[0].address.bus_name == bus
 
 

@@ -31,7 +31,7 @@ class HidUps(UsbDriver):
     async def setup(self, usb: Usb) -> None:
         layout = descriptor.parse(await usb.report_descriptor())
         self._places = locate(layout.items)
-        if not self._places.keys() & FIELDS.keys():
+        if not self._places.keys() & {*FIELDS, "relative_charge"}:
             raise DeviceError("it describes no UPS. Check `usb_id` and `interface`, or try the driver megatec_ups")
         self._sizes = {item.report: layout.report_bytes(item.report) for each in self._places.values() for item in each}
         usb_id = await usb.usb_id()

@@ -69,10 +69,7 @@ def plan_source(
     if cause := _why_wrong_driver(name, table, driver_type):
         reader.problems.error((*path, "driver"), cause)
         return None
-    if twin := usb_twin_of(driver_type):
-        from tickgate.config.sections.usb_twins import is_on_usb
-
-        driver_type = twin if is_on_usb(reader, path, table, twin) else driver_type
+    driver_type = _for_its_socket(reader, path, table, driver_type)
     where = address_type(driver_type)
     if clash := keys_of(driver_type).keys() & {"driver", "replay", *keys_of(SourceOptions), *keys_of(where)}:
         reader.problems.error((*path, "driver"), f"this driver has an option with a reserved name: {min(clash)}")
@@ -115,6 +112,14 @@ def plan_source(
     tunable = ("every", "tags") if plan.is_tunable else ()
     fingerprint = fingerprint_of(table, reader.folder, "enabled", *tunable)
     return replace(plan, fingerprint=fingerprint, calibrations=calibrations)
+
+
+def _for_its_socket(reader: Reader, path: KeyPath, table: dict[str, Any], driver_type: type[Driver]) -> type[Driver]:
+    if (twin := usb_twin_of(driver_type)) is None:
+        return driver_type
+    from tickgate.config.sections.usb_twins import is_on_usb
+
+    return twin if is_on_usb(reader, path, table, twin) else driver_type
 
 
 def check_tags(problems: Problems, path: KeyPath, tags: Mapping[str, str]) -> None:
