@@ -71,8 +71,8 @@ class UsbSetup(Setup):
             devices = dict.fromkeys([each for each in its if each not in devices], "named in the graph file") | devices
         group = self.group if self.group in installation.groups else installation.service_group
         lines = []
-        for name, matches in groupby(devices, devices.get):
-            lines += [f"# {name}", *(f'SUBSYSTEM=="usb", {match}, GROUP="{group}", MODE="0660"' for match in matches)]
+        for names, matches in groupby(devices, devices.get):
+            lines += [f"# {names}", *(f'SUBSYSTEM=="usb", {match}, GROUP="{group}", MODE="0660"' for match in matches)]
         return lines
 
 
