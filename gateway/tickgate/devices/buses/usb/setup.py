@@ -71,7 +71,7 @@ class UsbSetup(Setup):
             devices = dict.fromkeys([each for each in its if each not in devices], "named in the graph file") | devices
         group = self.group if self.group in installation.groups else installation.service_group
         lines = []
-        for names, matches in groupby(devices, devices.get):
+        for names, matches in groupby(devices, devices.__getitem__):
             lines += [f"# {names}", *(f'SUBSYSTEM=="usb", {match}, GROUP="{group}", MODE="0660"' for match in matches)]
         return lines
 
