@@ -1,4 +1,7 @@
-"""SPI under the installed unit, through a real kernel's spidev. modules/spi-chips.c plays the chips."""
+"""SPI under the installed unit, through a real kernel's spidev. modules/spi-chips.c plays the chips.
+
+An I2C switch shares the boot.
+"""
 
 import json
 import shlex
@@ -47,3 +50,16 @@ def test_scan_lists_the_chip_selects_and_doctor_names_the_kernels_driver(shed):
     assert ours == {"/dev/spidev0.0": "soil", "/dev/spidev0.2": "kettle"}
     shed.run("""echo 'source.adc = { driver = "mcp3008", chip_select = 1 }' > /tmp/taken.toml""")
     assert 'driver "mcp320x" has this chip' in shed.attempt("tickgate doctor /tmp/taken.toml")[1]
+
+
+def test_two_chips_share_an_address_behind_an_i2c_switch(shed):
+    def tables(keys):
+        table = 'source.bed{0} = {{ driver = "mcp9808", mux.channel = {0}, sim.values.temperature = {0}{1} }}\n'
+        return "".join(table.format(channel, keys) for channel in (2, 5))
+
+    shed.plug_model("chips", 0, tables(""))
+    adapter = eventually(lambda: shed.attempt("grep -ls tiny /sys/class/i2c-dev/*/name")[1], "the I2C adapter")
+    keys = f', every = "2s", bus = {adapter.split("/")[4].removeprefix("i2c-")}'
+    shed.run(f"udevadm settle && printf %s {shlex.quote(tables(keys))} >> /etc/tickgate/graph.toml && tickgate reload")
+    for channel in (2, 5):
+        assert {record["values"]["temperature"] for record in shed.hears_more(f"bed{channel}")} == {channel}

@@ -132,12 +132,12 @@ class OutputPlan(SourcePlan):
     @property
     def terminal(self) -> object:
         """Equal for two outputs that switch the same thing."""
-        return self.address.bus_name, self.address.key, self.driver.board, self.driver.channel
+        return self.address.bus_name, self.address.branch, self.driver.board, self.driver.channel
 
     @property
     def terminals(self) -> list[object]:
         """With the further registers of a wide number."""
-        return [(self.address.bus_name, self.address.key, self.driver.board, each) for each in self.driver._channels]
+        return [(self.address.bus_name, self.address.branch, self.driver.board, each) for each in self.driver._channels]
 
     @property
     def bus_user(self) -> BusUser[Any, Any]:

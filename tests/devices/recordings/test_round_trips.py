@@ -198,3 +198,8 @@ def test_a_live_source_outlasts_a_replay_and_a_driver_that_strays(tmp_path):
     run = VirtualRun(graph).run_for(35)
     assert [record["source"] for record in run.records] == ["air"] * 4
     assert 'it.tgr:3: the driver asks for "i2c 0x77' in run.node("it").health.reason
+
+
+def test_a_chip_behind_a_switch_replays(tmp_path):
+    source, _ = round_trip(tmp_path, "bme280", replug, extra="mux = { address = 0x71, channel = 3 }\n")
+    assert source.health.failures

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tickgate.config.graph import parse_graph
 from tickgate.core import Clock
+from tickgate.devices.buses.i2c.sim_switch import SwitchModel
 from tickgate.kit.models import I2CModel, Refused
 from tickgate.sim.hardware.device import Device
 
@@ -100,6 +101,24 @@ class I2CAdapter(Gadget):
             return bytes(length)
 
 
+class BehindSwitch(dict):
+    """The chips by address, as a switch at 0x70 lets them be seen. Each of its writes is taken to end in a STOP."""
+
+    def __init__(self, devices):
+        super().__init__({0x70: SwitchModel(None)})
+        self.devices = devices
+
+    def __missing__(self, address):
+        self[0x70].stop()
+        for each in self.devices:
+            if (
+                each.source.driver.address == address
+                and self[0x70].open_channels == 1 << each.source.address.mux.channel
+            ):
+                return each.model
+        raise KeyError(address)
+
+
 def serve(gadget, kernel):
     def answer(kind, number, status, length=0, data=b""):
         kernel.sendall(ANSWER.pack(kind, number, status, length) + data)
@@ -133,6 +152,8 @@ def serve(gadget, kernel):
 def main(hub_port, graph_text):
     devices = [Device(source, 0, Clock()) for source in parse_graph(graph_text).sources]
     chips = {each.source.driver.address: each.model for each in devices if isinstance(each.model, I2CModel)}
+    if chips and devices[0].source.address.mux:
+        chips = BehindSwitch(devices)
     ours, kernels = socket.socketpair()
     with kernels:
         plug = f"{hub_port} {kernels.fileno()} {int(hub_port) + 1} {FULL_SPEED}"

@@ -54,6 +54,11 @@ class Address:
         return None
 
     @property
+    def branch(self) -> object:
+        """As `key`, unless the bus forks, so that devices of one number can share a handle."""
+        return self.key
+
+    @property
     def carrier(self) -> "Address | None":
         """The address on another bus that carries this one's bytes, as a serial port does for Modbus.
 

@@ -23,4 +23,4 @@ def board_of(part: SourcePlan) -> Board | None:
     if (number := board_number_of(part.driver)) is None:
         return None
     address = part.address
-    return Board(address.bus_name, address if address.key is None else address.key, *number)
+    return Board(address.bus_name, address if address.key is None else address.branch, *number)

@@ -1,9 +1,10 @@
 """`tickgate scan`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -98,8 +99,14 @@ def _verdict(device: "Found", outputs: set[str]) -> str:
         return f"{device.driver}, {device.note}" if device.note else device.driver
     if not device.candidates:
         return device.note
-    where = " ".join(
-        f"{key}={value:#04x}" if key == "address" else f"{key}={value}" for key, value in device.keys.items()
-    )
+    where = " ".join(_as_typed(device.keys))
     driver = device.candidates[0] if len(device.candidates) == 1 else "DRIVER"
     return f"perhaps {' or '.join(device.candidates)}; {device.note}. If so: tickgate add source NAME {driver} {where}"
+
+
+def _as_typed(keys: dict[str, Any]) -> Iterator[str]:
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{each}" for each in _as_typed(value))
+        else:
+            yield f"{key}={value:#04x}" if key == "address" else f"{key}={value}"

@@ -26,4 +26,11 @@ def _free_name(driver: str, taken: Collection[str]) -> str:
 
 
 def _spelt(keys: dict[str, Any]) -> dict[str, Any]:
-    return {key: tomlkit.value(f"{value:#04x}") if key == "address" else value for key, value in keys.items()}
+    spelt = dict(keys)
+    for key, value in keys.items():
+        if key == "address":
+            spelt[key] = tomlkit.value(f"{value:#04x}")
+        elif isinstance(value, dict):
+            spelt[key] = tomlkit.inline_table()
+            spelt[key].update(_spelt(value))
+    return spelt

@@ -7,21 +7,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import smbus2
 
 from tickgate.devices.buses.advice import permission_denied
-from tickgate.devices.buses.i2c.address import I2CAddress
+from tickgate.devices.buses.i2c.address import I2CAddress, KernelOwned, Mux
 from tickgate.devices.buses.registry import Linker
 from tickgate.devices.machine import Hardware, Machine
 from tickgate.kit import I2CDriver, I2COutput, NoReply, Unreachable, Values
 
+if TYPE_CHECKING:
+    from tickgate.devices.buses.i2c.switches import Switches
+
 _TRANSFER_TIMEOUT_S = 1.5  # The kernel gives up on a stuck bus after one second.
-
-
-class KernelOwned(NoReply):
-    """A driver in the kernel has the address."""
 
 
 class I2CHardware(Hardware):
@@ -44,20 +43,40 @@ class I2CBus:
         self._hardware = machine.hardware(I2CHardware)
         self._worker = machine.worker(f"I2C bus {path}")
         self._handle: smbus2.SMBus | None = None
-        self.turns: dict[int, tuple[asyncio.Lock, dict[Any, Any]]] = defaultdict(lambda: (asyncio.Lock(), {}))
+        self._switches: Switches | None = None
+        self.turns: dict[object, tuple[asyncio.Lock, dict[Any, Any]]] = defaultdict(lambda: (asyncio.Lock(), {}))
 
-    async def transfer(self, address: int, write: bytes, read_count: int) -> bytes:
+    def expect_switches(self, *addresses: int) -> None:
+        """Each is closed before the next transfer. From now on, transfers take turns with other processes'."""
+        from tickgate.devices.buses.i2c.switches import Switches
+
+        self._switches = self._switches or Switches(self.path)
+        self._switches.unsure.update(addresses)
+
+    async def transfer(self, address: int, write: bytes, read_count: int, mux: Mux | None = None) -> bytes:
+        transfer = partial(self._transfer, address, write, read_count, mux)
         try:
-            return await self._worker.call(partial(self._transfer, address, write, read_count), _TRANSFER_TIMEOUT_S)
+            return await self._worker.call(transfer, _TRANSFER_TIMEOUT_S)
         except TimeoutError:  # Our deadline, or the kernel's.
-            raise Unreachable(f"{self.path}: the bus is stuck. Check the wiring, or cut the chips' power.") from None
+            suspect = self._switches and self._switches.open_channel
+            fix = f"Check the wiring{f' on {suspect}' if suspect else ''}, or cut the chips' power."
+            raise Unreachable(f"{self.path}: the bus is stuck. {fix}") from None
 
     def close(self) -> None:
         self._worker.close()
         self._drop_handle()
 
-    def _transfer(self, address: int, write: bytes, read_count: int) -> bytes:
+    def _transfer(self, address: int, write: bytes, read_count: int, mux: Mux | None) -> bytes:
         handle = self._handle = self._handle or self._open()
+        try:
+            if self._switches is None:
+                return self._send(handle, address, write, read_count)
+            return self._switches.transfer(handle.fd, partial(self._send, handle), mux, address, write, read_count)
+        except (NoReply, TimeoutError):
+            self._drop_handle()  # The adapter itself may have gone.
+            raise
+
+    def _send(self, handle: smbus2.SMBus, address: int, write: bytes, read_count: int) -> bytes:
         messages = [smbus2.i2c_msg.write(address, write)] if write or not read_count else []
         if read_count:
             messages.append(smbus2.i2c_msg.read(address, read_count))
@@ -66,7 +85,6 @@ class I2CBus:
             smbus2.smbus2.ioctl(handle.fd, smbus2.smbus2.I2C_SLAVE, address)  # type: ignore[attr-defined]
             handle.i2c_rdwr(*messages)
         except OSError as error:
-            self._drop_handle()  # The adapter itself may have gone.
             if error.errno == errno.ETIMEDOUT:
                 raise
             if error.errno == errno.EBUSY:
@@ -98,21 +116,21 @@ class I2CBus:
 class I2CChip:
     """The port that a driver sees."""
 
-    def __init__(self, bus: I2CBus, address: int) -> None:
-        self._bus, self._address = bus, address
+    def __init__(self, bus: I2CBus, address: int, mux: Mux | None = None) -> None:
+        self._bus, self._address, self._mux = bus, address, mux
 
     async def write(self, data: bytes) -> None:
-        await self._bus.transfer(self._address, data, 0)
+        await self._bus.transfer(self._address, data, 0, self._mux)
 
     async def read(self, count: int) -> bytes:
-        return await self._bus.transfer(self._address, b"", count)
+        return await self._bus.transfer(self._address, b"", count, self._mux)
 
     async def read_register(self, register: int, count: int) -> bytes:
-        return await self._bus.transfer(self._address, bytes([register]), count)
+        return await self._bus.transfer(self._address, bytes([register]), count, self._mux)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[dict[Any, Any]]:
-        lock, notes = self._bus.turns[self._address]
+        lock, notes = self._bus.turns[self._mux, self._address]
         async with lock:
             yield notes
 
@@ -121,8 +139,8 @@ class I2CChip:
 
 
 class I2CLink:
-    def __init__(self, bus: I2CBus, driver: I2CDriver) -> None:
-        self._chip, self._driver = I2CChip(bus, driver.address), driver
+    def __init__(self, chip: I2CChip, driver: I2CDriver) -> None:
+        self._chip, self._driver = chip, driver
 
     async def open(self) -> None:
         await self._driver.setup(self._chip)
@@ -135,8 +153,8 @@ class I2CLink:
 
 
 class I2COutputLink:
-    def __init__(self, bus: I2CBus, driver: I2COutput) -> None:
-        self._chip = I2CChip(bus, driver.address)
+    def __init__(self, chip: I2CChip) -> None:
+        self._chip = chip
 
     async def open(self) -> I2CChip:
         return self._chip
@@ -147,11 +165,14 @@ class I2COutputLink:
 
 class I2CLinker(Linker):
     def polled(self, driver: I2CDriver, address: I2CAddress) -> I2CLink:
-        return I2CLink(self._bus(address), driver)
+        return I2CLink(self._chip(address, driver.address), driver)
 
     def output(self, driver: I2COutput, address: I2CAddress) -> I2COutputLink:
-        return I2COutputLink(self._bus(address), driver)
+        return I2COutputLink(self._chip(address, driver.address))
 
-    def _bus(self, address: I2CAddress) -> I2CBus:
+    def _chip(self, address: I2CAddress, number: int) -> I2CChip:
         buses = self.buses
-        return buses.share(address, lambda: buses.make(I2CBus, address.path, buses.machine))
+        bus = buses.share(address, lambda: buses.make(I2CBus, address.path, buses.machine))
+        if address.mux:
+            bus.expect_switches(address.mux.address)
+        return I2CChip(bus, number, address.mux)

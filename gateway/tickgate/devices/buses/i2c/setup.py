@@ -28,7 +28,8 @@ class I2CSetup(Setup):
         if user.driver.address not in EXPANDERS:
             return None
         with closing(I2CBus(user.address.path, machine)) as bus:
-            await bus.transfer(user.driver.address, b"", 1)
+            bus.expect_switches()
+            await bus.transfer(user.driver.address, b"", 1, user.address.mux)
         cause = "asking for one could switch the relays of a pin expander there"
         return f"a chip answers at {user.driver.address:#04x}. No reading was taken, since {cause}"
 
