@@ -71,6 +71,7 @@ class I2CBus:
         try:
             if self._switches is None:
                 return self._send(handle, address, write, read_count)
+            assert handle.fd is not None
             return self._switches.transfer(handle.fd, partial(self._send, handle), mux, address, write, read_count)
         except (NoReply, TimeoutError):
             self._drop_handle()  # The adapter itself may have gone.
