@@ -14,8 +14,8 @@ from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, OutputPlan
 from tickgate.config.sections.controls import check_controls
 from tickgate.config.sections.fleets import check_fleets
 from tickgate.config.sections.observability import ObservabilityOptions
-from tickgate.config.sections.parts import SECTIONS, Tables, find_plugin, named_tables, warn_of_clashes
-from tickgate.config.sections.sources import check_sensor_names, check_sharing, plan_source
+from tickgate.config.sections.parts import SECTIONS, Tables, find_plugin, lists_units, named_tables, warn_of_clashes
+from tickgate.config.sections.sources import check_sensor_names, check_sharing, plan_sources
 from tickgate.config.sections.wiring import Inputs, Wiring
 from tickgate.config.toml.documents import parse_toml, read_text
 from tickgate.config.toml.locate import fold
@@ -67,14 +67,12 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     gateway = _plan_gateway(reader, document.get("gateway", {}))
     observability = reader.build_whole(ObservabilityOptions, document.get("observability", {}), ("observability",))
     page = _plan_page(reader, document["page"]) if "page" in document else None
-    source_tables, node_tables, sink_tables, output_tables = named_tables(reader, document)
+    source_tables, node_tables, sink_tables, output_tables = sections = named_tables(reader, document)
+    source_tables, ranges = _spread_units(reader.problems, sections, path.parent)
     if not source_tables and not output_tables and not reader.problems.count:
         reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
 
-    sources: dict[str, SourcePlan | None] = {
-        name: plan_source(reader, name, table, find_plugin(reader, ("source", name), table, path.parent))
-        for name, table in source_tables.items()
-    }
+    sources = plan_sources(reader, source_tables, path.parent)
     sources = {name: source and _fit_to_outputs(source, output_tables) for name, source in sources.items()}
     enabled = [source for source in sources.values() if source]
     unwired = _plan_outputs(reader, output_tables, path.parent)
@@ -86,7 +84,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     check_sensor_names(reader.problems, enabled, named)
     origins = sources | unwired
     options = {name: _node_options(reader, name, table) for name, table in node_tables.items()}
-    wiring = Wiring(reader, origins, {name: each.outputs() if each else None for name, each in options.items()})
+    wiring = Wiring(reader, origins, {name: each.outputs() if each else None for name, each in options.items()}, ranges)
     nodes = []
     for name, table in node_tables.items():
         edges = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
@@ -120,11 +118,19 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     check_spools(reader.problems, sinks, streams)
     check_fleets(reader.problems, enabled, sinks, streams)
     plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams, page=page)
-    plan = replace(plan, outputs=outputs)
+    plan = replace(plan, outputs=outputs, unit_ranges=ranges)
     _check_sinks(reader.problems, plan)
     worst_case_bytes = check_memory(reader.problems, plan)
     reader.problems.raise_errors()
     return replace(plan, warnings=reader.problems.warnings(), worst_case_bytes=worst_case_bytes)
+
+
+def _spread_units(problems: Problems, sections: list[Tables], folder: Path) -> tuple[Tables, dict[str, list[str]]]:
+    if not any(map(lists_units, sections[0].values())):
+        return sections[0], {}
+    from tickgate.config.sections.unit_ranges import spread_units
+
+    return spread_units(problems, sections, folder)
 
 
 def _fit_to_outputs(source: SourcePlan, outputs: Tables) -> SourcePlan:

@@ -186,6 +186,8 @@ class GraphPlan:
     worst_case_bytes: int = 0
     page: "PageOptions | None" = None
     outputs: list[OutputPlan] = field(default_factory=list)
+    unit_ranges: Mapping[str, list[str]] = field(default_factory=dict)
+    """The sources of each table that lists Modbus units, by the table's name."""
 
     @property
     def origins(self) -> list[SourcePlan]:

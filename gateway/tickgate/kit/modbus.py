@@ -17,6 +17,8 @@ MAX_COUNT = 125
 TABLE_DIGITS = {1: 0, 2: 1, 3: 4, 4: 3}
 """The digit with which manuals begin the numbers of each function's table."""
 
+UNIT_ID_HELP = 'The unit\'s address on the line. A range such as "1-12" makes a source of each.'
+
 _ADDRESSES = 65536
 _MAX_EXPONENT = 10  # As in SunSpec, where a scale factor beyond it, such as 0x8000, means "no value".
 _SWAPPED = ("badc", "dcba", "little")  # The orders in which a register's low byte comes first.
@@ -58,7 +60,7 @@ class ModbusDriver(SerialDevice, ABC):
     _bus_name = "modbus"
     _read_mode = "polled"
 
-    unit_id: int = option(1, help="The unit's address on the line.", min=0, max=255)
+    unit_id: int = option(1, help=UNIT_ID_HELP, min=0, max=255)
 
     default_timeout_s: ClassVar[float] = 0.5
     """For each reply, beyond its time on the wire. Waiting for the line does not count."""

@@ -37,6 +37,12 @@ def named_tables(reader: Reader, document: Mapping[str, Any]) -> list[Tables]:
     return sections
 
 
+def lists_units(table: Mapping[str, Any]) -> bool:
+    """Whether its `unit_id` is a list or a range, though it may hold only one."""
+    given = table.get("unit_id")
+    return isinstance(given, list) or (isinstance(given, str) and not re.fullmatch(r"[+-]?\w*(\.0)?", given.strip()))
+
+
 def find_plugin(reader: Reader, path: tuple[str, str], table: Mapping[str, Any], folder: Path = Path()) -> Any:
     """The class that the table's `driver` or `type` names, or None."""
     plugins = catalogue.BY_SECTION[path[0]]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tickgate.config.catalogue import DRIVERS
@@ -12,6 +13,7 @@ from tickgate.config.plan import OutputPlan, SimulationPlan, SourcePlan
 from tickgate.config.plugins import BrokenPlugin
 from tickgate.config.sections.field_options import FieldOptions
 from tickgate.config.sections.fleets import refuse_device_keys
+from tickgate.config.sections.parts import Tables, find_plugin
 from tickgate.config.toml.locate import KeyPath
 from tickgate.config.toml.problems import Problems
 from tickgate.config.toml.tables import Reader, keys_of
@@ -56,6 +58,24 @@ def _why_wrong_driver(name: str, table: Mapping[str, Any], driver_type: type[Dri
     if table.keys() & {"bus", "address", "mux"} and twin in DRIVERS.ours():
         return f'this driver is not for I2C. Use driver = "{twin}"'
     return ""
+
+
+def plan_sources(reader: Reader, tables: Tables, folder: Path) -> dict[str, SourcePlan | None]:
+    """The units of one table have the same mistakes, so those are told once, under the table's name."""
+    plans: dict[str, SourcePlan | None] = {}
+    faulty = set()
+    for name, table in tables.items():
+        written, errors = (
+            str(reader.problems.written_as.get(("source", name), ("source", name))[1]),
+            reader.problems.count,
+        )
+        plan = None
+        if written not in faulty:
+            plan = plan_source(reader, written, table, find_plugin(reader, ("source", written), table, folder))
+        if reader.problems.count > errors:
+            faulty.add(written)
+        plans[name] = plan and replace(plan, name=name)
+    return plans
 
 
 def plan_source(

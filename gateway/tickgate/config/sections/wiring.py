@@ -33,11 +33,16 @@ class Inputs:
 
 class Wiring:
     def __init__(
-        self, reader: Reader, sources: Mapping[str, SourcePlan | None], outputs: Mapping[str, list[str] | None]
+        self,
+        reader: Reader,
+        sources: Mapping[str, SourcePlan | None],
+        outputs: Mapping[str, list[str] | None],
+        ranges: Mapping[str, list[str]],
     ) -> None:
-        """In both maps None stands for a table that is disabled or has errors; `outputs` are the nodes'."""
+        """In both maps None stands for a table that is disabled or has errors; `outputs` are the nodes'.
+        `ranges` has the sources of each table that lists Modbus units."""
         self._reader, self._problems = reader, reader.problems
-        self._sources, self._outputs = sources, outputs
+        self._sources, self._outputs, self._ranges = sources, outputs, ranges
         self._upstream: dict[str, list[str]] = {}
         self._edges = 0
         self._settled_outputs: set[tuple[str, str]] = set()  # Read, or already warned of.
@@ -52,11 +57,11 @@ class Wiring:
             self._problems.error((*path, "from"), "names nothing; leave the key out to take every source")
         planned: dict[tuple[str, str], EdgePlan] = {}
         for at, entry in enumerate(self._sources if inputs.from_ is None else inputs.from_):
-            edge = self._edge((*path, "from", at), entry)
-            if edge and (each := self._plan_edge((*path, "from", at), edge, policy, fields)):
-                if (each.node, each.port) in planned:
-                    self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
-                planned[each.node, each.port] = replace(each, entry=at)
+            for edge in self._of_each_unit(self._edge((*path, "from", at), entry)):
+                if each := self._plan_edge((*path, "from", at), edge, policy, fields):
+                    if (each.node, each.port) in planned:
+                        self._problems.error((*path, "from", at), f"{quote(edge.node)} is listed twice")
+                    planned[each.node, each.port] = replace(each, entry=at)
         self.note_reader(str(path[1]), list(planned.values()))
         self._edges += len(planned)
         if self._edges > MAX_EDGES:
@@ -106,12 +111,17 @@ class Wiring:
         self._problems.error(path, 'expected a name in quotes, or a table such as { node = "air" }')
         return None
 
+    def _of_each_unit(self, edge: EdgeOptions | None) -> list[EdgeOptions]:
+        if edge and (units := self._ranges.get(edge.node.strip())):
+            return [replace(edge, node=unit) for unit in units]
+        return [edge] if edge else []
+
     def _plan_edge(
         self, path: KeyPath, edge: EdgeOptions, policy: PolicyName, fields: list[str] | None
     ) -> EdgePlan | None:
         name, _, port = edge.node.strip().partition(".")
         if name not in self._sources and name not in self._outputs:
-            self._problems.unknown(path, "source or node", name, chain(self._sources, self._outputs))
+            self._problems.unknown(path, "source or node", name, chain(self._sources, self._outputs, self._ranges))
             return None
         source = self._sources.get(name)
         if name in self._sources and source is None:

@@ -9,6 +9,8 @@ MAX_REPORTED = 200
 _MAX_URL_CHARACTERS = 4000
 _MAX_COMPARISONS = 30_000  # Seeking a near match among thousands of names is slow, so only the first errors get one.
 
+_Entries = dict[tuple[KeyPath, KeyPath, str], KeyPath]
+
 
 class InvalidGraph(Exception):
     """Its text has a line for each error."""
@@ -17,17 +19,17 @@ class InvalidGraph(Exception):
 class Problems:
     def __init__(self, file_name: str, text: str) -> None:
         self.count = 0
-        self._comparisons = 0
+        self.written_as: dict[KeyPath, KeyPath] = {}  # The table of each part that shares one with others.
+        self._comparisons = self._unreported = 0
         self._file_name = file_name
         self._lines = LineFinder(text)
-        self._errors: list[tuple[KeyPath, KeyPath, str]] = []
-        self._warnings: list[tuple[KeyPath, KeyPath, str]] = []
+        self._errors: _Entries = {}
+        self._warnings: _Entries = {}
 
     def error(self, path: KeyPath, message: str, at: KeyPath | None = None) -> None:
         """`at` is the key whose line to give, if that is not `path`."""
         self.count += 1
-        if self.count <= MAX_REPORTED:
-            self._errors.append((path, at or path, message))
+        self._unreported += not self._note(self._errors, path, at or path, message)
 
     def unknown(self, path: KeyPath, what: str, name: str, known: Iterable[str], at: KeyPath | None = None) -> None:
         choices = list(known) if self.count < MAX_REPORTED and self._comparisons < _MAX_COMPARISONS else []
@@ -36,19 +38,29 @@ class Problems:
         self.error(path, f"unknown {what} {quote(name)}{hint}", at)
 
     def warn(self, path: KeyPath, message: str) -> None:
-        if len(self._warnings) < MAX_REPORTED:
-            self._warnings.append((path, path, f"warning: {message}"))
+        self._note(self._warnings, path, path, f"warning: {message}")
 
     def warnings(self) -> list[str]:
         return self._render(self._warnings)
 
     def raise_errors(self) -> None:
         if self.count:
-            more = [f"{self._file_name}: and {self.count - MAX_REPORTED} more"] if self.count > MAX_REPORTED else []
+            more = [f"{self._file_name}: and {self._unreported} more"] if self._unreported else []
             raise InvalidGraph("\n".join(self._render(self._errors) + more))
 
-    def _render(self, entries: list[tuple[KeyPath, KeyPath, str]]) -> list[str]:
-        placed = sorted((self._lines.find(at), _dotted(path), _printable(message)) for path, at, message in entries)
+    def _note(self, entries: _Entries, path: KeyPath, at: KeyPath, message: str) -> bool:
+        """False if there is no room. What is wrong with several parts of one table is told once, of the table."""
+        table, at = ((*self.written_as.get(each[:2], each[:2]), *each[2:]) for each in (path, at))
+        if (entry := (table, at, message)) in entries:
+            entries[entry] = path if entries[entry] == path else table
+        elif len(entries) < MAX_REPORTED:
+            entries[entry] = path
+        return entry in entries
+
+    def _render(self, entries: _Entries) -> list[str]:
+        placed = sorted(
+            (self._lines.find(at), _dotted(path), _printable(text)) for (_, at, text), path in entries.items()
+        )
         return [f"{self._file_name}:{line}: {f'{path}: ' if path else ''}{message}" for line, path, message in placed]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tickgate.devices.profiles.parts import Layout, Sample, hex_bytes
 from tickgate.kit import Driver, Duration, OptionError, Values, crc16, option
 from tickgate.kit.layout import Order
-from tickgate.kit.modbus import MAX_COUNT, ModbusMap, Register, fixed
+from tickgate.kit.modbus import MAX_COUNT, UNIT_ID_HELP, ModbusMap, Register, fixed
 from tickgate.kit.modbus_frames import READ, RTU_REQUEST_BYTES, data_bytes, rtu_frame
 
 
@@ -43,7 +43,7 @@ class MapLayout(Layout):
         return ModbusMap
 
     def driver_options(self) -> list[tuple[str, Any, Any]]:
-        unit_id = option(self._unit.unit_id, help="The unit's address on the line.", min=0, max=255)
+        unit_id = option(self._unit.unit_id, help=UNIT_ID_HELP, min=0, max=255)
         settled = {**vars(self._unit), "registers": self.quantities}
         settled |= {f"default_{key}_s": settled.pop(key) for key in ("pause", "settle")}
         return [(key, Any, fixed(value)) for key, value in settled.items() if key != "unit_id"] + [

@@ -28,7 +28,8 @@ class StillWarming(ControlError):
 
 async def pause(gateway: Gateway, sources: list[str], paused: bool) -> list[str]:
     """No name means every source."""
-    chosen = [_find(gateway, name) for name in sources] or gateway.topology.sources
+    names = [unit for name in sources for unit in gateway.plan.unit_ranges.get(name, [name])]
+    chosen = [_find(gateway, name) for name in names] or gateway.topology.sources
     for source in chosen:
         source.obey(Pause() if paused else Resume())
         change = "paused" if paused else "resumed"

@@ -13,13 +13,16 @@ from tickgate.devices.buses.modbus.request import Request
 from tickgate.devices.buses.modbus.rtu import RtuFraming
 from tickgate.devices.buses.modbus.tcp import TcpFraming
 from tickgate.devices.buses.modbus.turns import Turns
+from tickgate.devices.buses.serial.port import SerialPort
 from tickgate.kit import BadFrame, ModbusException, NoReply
 from tickgate.kit.modbus_frames import EXCEPTION
 
 _NOBODY_BEHIND_THE_GATEWAY = (0x0A, 0x0B)
 _REST_FACTOR = 3  # So units that have failed hold the line for at most a quarter of the time, however many they are.
 _DEAD = 3  # Failures in a row. Up to here, an output's rank is its unit's count of them.
-_DUE_RETRY, _POLL, _EARLY_RETRY = range(_DEAD + 1, _DEAD + 4)
+_SOUND_FOR_S = 300.0  # For so long, one unit's answer shows that a dead unit's silence is not the connection's.
+_FEW = 4  # Failing units. With more, the first round of a sparse range of ids would hold the live ones up for long.
+_DUE_RETRY, _POLL, _DOUBTFUL_POLL, _EARLY_RETRY = range(_DEAD + 1, _DEAD + 5)
 _REFUSED_WRITES = {
     1: "it has no such function. Try the other `function`: 5 or 15 for a coil, 6 or 16 for a register",
     2: "it has nothing to write there. `coil` and `register` count from 0, so a manual's 40001 is 0",
@@ -28,16 +31,23 @@ _REFUSED_WRITES = {
 
 
 class ModbusBus:
-    def __init__(self, framing: RtuFraming | TcpFraming, advice: str) -> None:
-        self._framing, self._advice = framing, advice
+    def __init__(self, framing: RtuFraming | TcpFraming, advice: str, port: SerialPort) -> None:
+        self._framing, self._advice, self._port = framing, advice, port
         self.on_loss = framing.transport.on_loss
         self._turns = Turns()
         self._failures: Counter[int] = Counter()  # In a row, of each unit.
+        self._heard: set[int] = set()  # The units that have ever answered.
+        self._dead_alone: set[int] = set()  # Those that were failing when another last answered.
+        self._answered_at = self._doubting_until = -math.inf
         self._retrying = asyncio.Lock()
         self._next_retry_at = self._next_output_retry_at = -math.inf
 
     async def read(self, unit_id: int, function: int, address: int, count: int, timeout_s: float) -> bytes:
-        return await self._ask(unit_id, Request.read(function, address, count), timeout_s, lambda: _POLL)
+        def rank() -> int:
+            is_doubted = unit_id not in self._heard and asyncio.get_running_loop().time() < self._doubting_until
+            return _DOUBTFUL_POLL if is_doubted else _POLL
+
+        return await self._ask(unit_id, Request.read(function, address, count), timeout_s, rank)
 
     async def read_fairly(self, unit_id: int, function: int, address: int, count: int, timeout_s: float) -> bytes:
         """Units that failed last time are tried one at a time, and leave the line to the others in between."""
@@ -68,18 +78,32 @@ class ModbusBus:
     async def _ask(self, unit_id: int, request: Request, timeout_s: float, rank: Callable[[], int]) -> bytes:
         async with self._turns.take(rank):
             is_output_retry = rank() in (_DUE_RETRY, _EARLY_RETRY)
+            silences = self._port.silences
             try:
                 data = await self._exchange(unit_id, request, timeout_s)
             except (NoReply, BadFrame):
                 self._failures[unit_id] += 1
+                if len(self._failures) > _FEW and unit_id not in self._heard:
+                    self._doubting_until = asyncio.get_running_loop().time() + _REST_FACTOR * timeout_s
+                if self._fails_alone(unit_id):  # Then connecting again would only hold the others up.
+                    self._port.silences = min(silences, self._port.silences)
                 if is_output_retry:
                     self._next_output_retry_at = asyncio.get_running_loop().time() + _REST_FACTOR * timeout_s
                 raise
             except ModbusException:
-                del self._failures[unit_id]
+                self._note_answer(unit_id)
                 raise
-            del self._failures[unit_id]
+            self._note_answer(unit_id)
             return data
+
+    def _note_answer(self, unit_id: int) -> None:
+        del self._failures[unit_id]
+        self._heard.add(unit_id)
+        self._dead_alone, self._answered_at = set(self._failures), asyncio.get_running_loop().time()
+
+    def _fails_alone(self, unit_id: int) -> bool:
+        is_sound = asyncio.get_running_loop().time() < self._answered_at + _SOUND_FOR_S
+        return is_sound and (unit_id in self._dead_alone or unit_id not in self._heard)
 
     async def _exchange(self, unit_id: int, request: Request, timeout_s: float) -> bytes:
         who = f"unit {unit_id} on {self._framing.transport.name}"

@@ -97,8 +97,8 @@ def _new_bus(buses: Buses, address: ModbusAddress, defaults: SerialSettings) -> 
     port = shared_port(buses, address.carrier, defaults)
     if not address.is_on_network:
         advice = "Check `unit_id`, `baud` and `parity`, swap the A and B wires, or raise `timeout`."
-        return ModbusBus(RtuFraming(SerialTransport(SerialLine(port), address.pause)), advice)
+        return ModbusBus(RtuFraming(SerialTransport(SerialLine(port), address.pause)), advice, port)
     advice = "Check `unit_id` and `framing`, or raise `timeout`."
     if address.speaks_rtu:
-        return ModbusBus(RtuFraming(TcpTransport(SerialLine(port), address.pause)), advice)
-    return ModbusBus(TcpFraming(WholeLine(port), address.pause), advice)
+        return ModbusBus(RtuFraming(TcpTransport(SerialLine(port), address.pause)), advice, port)
+    return ModbusBus(TcpFraming(WholeLine(port), address.pause), advice, port)
