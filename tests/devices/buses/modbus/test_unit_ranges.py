@@ -124,7 +124,7 @@ def test_each_unit_of_pymodbus_is_a_device_in_home_assistant_and_an_absent_one_i
     ):
         rest = f'[gateway]\nname = "shed"\n[sink.home]\ntype = "homeassistant"\nurl = "{broker.url}"'
         with GatewayProcess(tmp_path, graph("1-3", rest, where=keys)):
-            wanted = {"m-1/v": b"10", "m-3/v": b"30", "m-1": b"online", "m-2": b"offline", "m-3": b"online"}
+            wanted = {"m-1/v": b"10.0", "m-3/v": b"30.0", "m-1": b"online", "m-2": b"offline", "m-3": b"online"}
             wait_until(lambda: all(latest().get(f"tickgate-ha/shed/{topic}") == each for topic, each in wanted.items()))
             devices = [json.loads(each)["device"] for topic, each in latest().items() if topic.endswith("/config")]
     assert len({str(device["identifiers"]) for device in devices if "m-" in device["name"]}) == 3
