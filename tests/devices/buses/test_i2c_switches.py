@@ -120,6 +120,17 @@ def test_the_status_tells_the_switch_from_its_chip_and_the_others_go_on(spoil, r
     assert failures(run).keys() == {"a"}
 
 
+def test_a_chip_that_holds_the_bus_is_named_by_its_channel_and_all_go_on_once_it_lets_go():
+    async def script(run):
+        run.machine.devices["b"].hung_until = run.machine.clock.monotonic() + 20
+        await asyncio.sleep(15)
+        assert ["on channel 2 of switch 0x71" in problem.text for problem in run.gateway.problems()] == [True, True]
+        await asyncio.sleep(15)
+        assert not run.gateway.problems()
+
+    assert temperatures(VirtualRun(chip("a", 1) + chip("b", 2, 0x71)).play(script)) == {"a": {1}, "b": {12}}
+
+
 def test_no_other_process_has_the_bus_while_a_channel_is_open():
     is_free = []
 

@@ -121,7 +121,7 @@ class Device:
         """On the thread of a blocking call. Whether it was hung."""
         left_s = self.hung_until - self._clock.monotonic()
         if left_s > 0 and isinstance(self._clock, VirtualClock):
-            self._clock.block(left_s)
+            self._clock.block(max(0.0, left_s - self._clock.blocked_s))  # One call may meet the same hang twice.
         elif left_s > 0:
             while self.is_hung:
                 time.sleep(0.05)
