@@ -82,7 +82,7 @@ def test_a_real_vanes_counts_give_its_directions_by_its_resistors_and_as_a_table
 
 
 @pytest.mark.parametrize(
-    ("series_ohms", "count"), [(0, 1023), (0, 1000), (0, 0), (0, 20), (0, 520), (2000, 171), (2000, 0)]
+    ("series_ohms", "count"), [(0, 1023), (0, 1000), (0, 0), (0, 20), (0, 520), (10_000, 512), (2000, 0)]
 )
 def test_a_cut_or_shorted_vane_has_no_direction_nor_has_a_count_far_from_every_point(series_ohms, count):
     assert Wired(Mcp3008(vane=Vane(3, series_ohms=series_ohms)), {"count_3": count}).read() == {"direction": None}

@@ -27,8 +27,8 @@ def chip(name, channel, switch=0x70, driver="sht4x", keys=""):
     return f'[source.{name}]\ndriver = "{driver}"\nevery = "1s"\n{mux}\n{value}\n{keys}\n'
 
 
-def relay(name, channel, when):
-    keys = f'driver = "pcf8574"\npin = 0\nactive = "low"\nmux.channel = {channel}\non_when = "a.temperature {when}"'
+def relay(name, channel, when, pin=0):
+    keys = f'driver = "pcf8574"\npin = {pin}\nactive = "low"\nmux.channel = {channel}\non_when = "a.temperature {when}"'
     return f"[output.{name}]\n{keys}\n"
 
 
@@ -152,12 +152,12 @@ def test_no_other_process_has_the_bus_while_a_channel_is_open():
 
 
 def test_the_same_pin_of_two_expanders_is_two_outputs_and_a_reload_that_moves_one_leaves_it_safe():
-    graph = chip("a", 1) + relay("off", 2, "< 0")
+    graph = chip("a", 1) + relay("off", 2, "< 0") + relay("beside", 2, "> 0", pin=1)
 
     async def script(run):
         await asyncio.sleep(3)
         on, off = (run.machine.devices[name].world for name in ("on", "off"))
-        assert (on.driven(0), off.driven(0)) == (False, True)
+        assert [[each.driven(0), each.driven(1)] for each in (on, off)] == [[False, True], [True, False]]
         run.machine.follow(parse_graph(moved := graph + relay("on", 4, "> 0")))
         await run.reload(moved)
         await asyncio.sleep(3)
