@@ -14,6 +14,7 @@ from tickgate.readings.fields import MAX_MAGNITUDE
 
 SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 UNITS = {
+    *("µS/cm", "µT", "rpm"),
     "Ω",
     *("°C", "%", "Pa", "ppm", "µg/m³", "lx", "°", "°/s", "g", "m", "m/s", "m³", "s", "1/0.1L", "B", "GJ"),
     *("V", "A", "W", "Wh", "Ah", "VA", "var", "varh", "Hz"),

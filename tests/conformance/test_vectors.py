@@ -22,7 +22,7 @@ pytestmark = pytest.mark.skipif(not DEVICES.is_dir(), reason=ABSENT)
 
 REAL, DOCUMENTED = {"device", "masked"}, {"document", "rebuilt"}
 BYTES = {"hex", "text", "registers", "request", "edges", "initial_level", "end_us", "frequency_hz"}
-BYTES |= {"descriptor", "feature_reports"}
+BYTES |= {"descriptor", "feature_reports", "files"}
 QUIET_S = 40  # No reading for so long is no reading.
 CONVERSIONS = {("kWh", "Wh"): 1000, ("kW", "W"): 1000, ("0.01 kWh", "Wh"): 10, ("0.1 %", "%"): 0.1, ("min", "s"): 60}
 CONVERSIONS |= {("mV", "V"): 0.001, ("mA", "A"): 0.001, ("mAh", "Ah"): 0.001}
@@ -114,6 +114,11 @@ def read_case(facts, given):
         if "end_us" in given:
             await rig.reading()
 
+    async def show_files(rig):
+        model = rig.device.model
+        model.files = lambda: {f"{model.folder}/{name}": text for name, text in given["files"].items()}
+        await rig.reading(patience_s=QUIET_S)
+
     async def script(rig):
         rig.wire = answers = Registers(given) if facts.by_register else Answers(facts, given, rig)
         if facts.streams:
@@ -127,7 +132,7 @@ def read_case(facts, given):
             await rig.reading(patience_s=QUIET_S)
             assert answers.times_used, f"the driver never asked for these bytes: {rig.failures[:1]}"
 
-    rig = play(facts, send_edges if facts.watches_pin else script)
+    rig = play(facts, send_edges if facts.watches_pin else show_files if "files" in given else script)
     return {name: value for values in rig.readings for name, value in values.items()}, rig.counts.bad_frames
 
 

@@ -26,7 +26,7 @@ from tickgate.kit.ports import I2C, SPI, Files, Gpio, Serial, Usb
 from tickgate.kit.secrets import CredentialError, check_secret_options, read_secret
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, SourceView, TryAgain, Uplink, UplinkContext
 from tickgate.readings import Record, Stats
-from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, optional, state
+from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, optional, possible, state
 
 if TYPE_CHECKING:
     from tickgate.kit.modbus import Modbus, ModbusDriver, ModbusException, ModbusMap, Register, WritableModbus
@@ -108,6 +108,7 @@ __all__ = [
     "gauge",
     "option",
     "optional",
+    "possible",
     "read_secret",
     "state",
 ]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from tickgate.kit.framers import Framer
 from tickgate.kit.ports import I2C, SPI, Files, Serial, Usb
@@ -204,6 +204,16 @@ class SPIDriver(Driver, ABC):
     async def read(self, bus: SPI) -> Values: ...
 
 
+class Sighting(NamedTuple):
+    """One of the kernel's devices, for `scan`."""
+
+    place: str
+    product: str
+    keys: dict[str, Any]
+    is_ours: bool  # Whether the driver's options pick it.
+    doubt: str = ""  # Why `scan --add` should leave it.
+
+
 class FileDriver(Driver, ABC):
     """A device that the kernel drives, and shows as files."""
 
@@ -212,6 +222,10 @@ class FileDriver(Driver, ABC):
 
     @abstractmethod
     async def read(self, files: Files) -> Values: ...
+
+    async def _survey(self, files: Files) -> Sequence[Sighting]:
+        """Every device that a driver of its class could read."""
+        return ()
 
 
 class SerialDevice(Driver):

@@ -155,6 +155,14 @@ class FileModel(Model, ABC):
     def files(self) -> Mapping[str, str]:
         """The text of each file now, by absolute path."""
 
+    def links(self) -> Mapping[str, str]:
+        """Where each symbolic link leads. Both are absolute paths."""
+        return {}
+
+    def error(self, path: str) -> int | None:
+        """The errno with which a read of one of its files fails now."""
+        return None
+
     def disk_space(self) -> tuple[int, int] | None:
         """Free and total bytes, if it stands for a disk too."""
         return None

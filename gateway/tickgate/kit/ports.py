@@ -93,5 +93,10 @@ class Files(Protocol):
     async def glob(self, pattern: str) -> list[str]:
         """The paths that match, sorted."""
 
+    async def resolve(self, path: str) -> str:
+        """The path with its symbolic links followed."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
     async def disk_space(self, path: str) -> tuple[int, int]:
         """The free and total bytes of the file system that holds the path."""

@@ -1,7 +1,7 @@
 """What a field is: its kind decides how its readings merge."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 Kind = Literal["gauge", "counter", "angle", "state", "event"]
@@ -47,7 +47,7 @@ class Field:
 
 
 class _Unlikely(Field):
-    """A node's result, on a source that does not declare its inputs. It comes only if they come all the same."""
+    """One that is only `possible`. Or a node's result, on a source that does not declare its inputs."""
 
 
 def as_flag(value: Value) -> bool | None:
@@ -91,3 +91,8 @@ def event() -> Field:
 def optional(declared: Field) -> Field:
     """The same field, for one that comes and goes."""
     return replace(declared, optional=True)
+
+
+def possible(declared: Field) -> Field:
+    """The same field, for one of a long list of which a device has only a few. It gets no column until it comes."""
+    return _Unlikely(**asdict(declared))

@@ -24,6 +24,7 @@ SOURCES = {
     "mhz19": 'every = "1s"\nsim.preheat = "0s"\n',
     "temper": 'every = "1s"\n',
     "ds18b20": 'every = "1s"\n',
+    "iio": 'every = "1s"\nname = "dht22"\nsim.failures = 0.3\n',
     "system": 'every = "1s"\n',
     "modbus": METER,
     "gpio": 'pin = 17\nevery = "5s"\n',

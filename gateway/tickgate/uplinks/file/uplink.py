@@ -11,6 +11,7 @@ from tickgate.kit.options import OptionError, Size, option
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
 from tickgate.observability.logging import get_logger
 from tickgate.readings import Record
+from tickgate.readings.fields import Field, _Unlikely
 from tickgate.readings.local_time import LocalTime
 from tickgate.uplinks.file.disk import NotOurs
 from tickgate.uplinks.file.formats import Csv, JsonLines, TooLarge
@@ -127,7 +128,7 @@ class File(Uplink):
             name
             for fields in context.fields.values()
             for name, field in fields.items()
-            if len(fields) <= _MAX_COLUMNS_AHEAD or not field.optional
+            if len(fields) <= _MAX_COLUMNS_AHEAD or _is_expected(field)
         ]
         layout = Csv(self.separator or ",", declared, local) if self._is_csv else JsonLines()
         return RotatingWriter(path, layout, limits, makes_folder, local)
@@ -142,3 +143,7 @@ class File(Uplink):
             return str(error)
         cause = "the disk does not answer" if isinstance(error, Hung) else error.strerror
         return f"cannot write {self._writer.path}: {cause}. {_FIXES.get(error.errno or 0, 'Check the disk.')}"
+
+
+def _is_expected(field: Field) -> bool:
+    return field.optional is False if isinstance(field, _Unlikely) else not field.optional

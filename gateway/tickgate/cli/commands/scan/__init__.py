@@ -109,4 +109,4 @@ def _as_typed(keys: dict[str, Any]) -> Iterator[str]:
         if isinstance(value, dict):
             yield from (f"{key}.{each}" for each in _as_typed(value))
         else:
-            yield f"{key}={value:#04x}" if key == "address" else f"{key}={value}"
+            yield f"{key}={value:#04x}" if key == "address" and isinstance(value, int) else f"{key}={value}"

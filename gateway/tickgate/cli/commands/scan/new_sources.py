@@ -28,7 +28,7 @@ def _free_name(driver: str, taken: Collection[str]) -> str:
 def _spelt(keys: dict[str, Any]) -> dict[str, Any]:
     spelt = dict(keys)
     for key, value in keys.items():
-        if key == "address":
+        if key == "address" and isinstance(value, int):
             spelt[key] = tomlkit.value(f"{value:#04x}")
         elif isinstance(value, dict):
             spelt[key] = tomlkit.inline_table()

@@ -1,6 +1,8 @@
 """Devices that the kernel shows as files. Reading one can block: a 1-Wire conversion takes most of a second."""
 
+import asyncio
 import glob
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +30,9 @@ class FileSystem(Hardware):
 
     def glob(self, pattern: str) -> list[str]:
         return sorted(glob.glob(pattern))  # noqa: PTH207 (Path.glob refuses an absolute pattern)
+
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def disk_space(self, path: str) -> tuple[int, int]:
         usage = shutil.disk_usage(path)
@@ -64,6 +69,12 @@ class FilePort:
 
     async def glob(self, pattern: str) -> list[str]:
         return await self._call(self._system.glob, pattern)
+
+    async def resolve(self, path: str) -> str:
+        return await self._call(self._system.resolve, path)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     async def disk_space(self, path: str) -> tuple[int, int]:
         return await self._call(self._system.disk_space, path)

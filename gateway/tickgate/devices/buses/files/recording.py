@@ -11,6 +11,7 @@ from tickgate.devices.buses.registry import Substitutes
 class RecordableFiles(Recordable):
     requests = {
         "file": is_a(str, type(None)),
+        "link": is_a(str),
         "glob": lambda got: isinstance(got, list) and all(isinstance(path, str) for path in got),
         "disk": lambda got: isinstance(got, list) and [type(size) for size in got] == [int, int],
     }
@@ -29,6 +30,9 @@ class _FilePort(FilePort):
 
     async def glob(self, pattern: str) -> list[str]:
         return await self._channel.request("glob", pattern, partial(super().glob, pattern))
+
+    async def resolve(self, path: str) -> str:
+        return await self._channel.request("link", path, partial(super().resolve, path))
 
     async def disk_space(self, path: str) -> tuple[int, int]:
         free, total = await self._channel.request("disk", path, partial(super().disk_space, path))

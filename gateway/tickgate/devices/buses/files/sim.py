@@ -24,12 +24,19 @@ class SimulatedFiles(Simulator, FileSystem):
             if device.model and path in (files := device.model.files()):
                 if device.block_while_hung():
                     raise _timed_out()
+                if code := device.model.error(path):
+                    raise OSError(code, os.strerror(code))
                 return device.through_noise(str(files[path]).encode()).decode(errors="replace")
         raise _absent()
 
     def glob(self, pattern: str) -> list[str]:
         files = [file for device in self._devices if device.model for file in device.model.files()]
         return sorted({path for file in files for path in _matches(file, pattern)})
+
+    def resolve(self, path: str) -> str:
+        links = {at: to for device in self._devices if device.model for at, to in device.model.links().items()}
+        link = max((at for at in links if f"{path}/".startswith(f"{at}/")), key=len, default="")
+        return os.path.normpath(f"{links.get(link, '')}{path.removeprefix(link)}")
 
     def disk_space(self, path: str) -> tuple[int, int]:
         for device in self._devices:

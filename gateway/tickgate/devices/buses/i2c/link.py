@@ -89,7 +89,7 @@ class I2CBus:
             if error.errno == errno.ETIMEDOUT:
                 raise
             if error.errno == errno.EBUSY:
-                fix = "Remove its overlay from config.txt."
+                fix = 'Read it with driver "iio" or "hwmon", or remove its overlay from config.txt.'
                 raise KernelOwned(f"{self.path}: a kernel driver owns address {address:#04x}. {fix}") from None
             fix = "Check the wiring and the address (i2cdetect lists the chips)."
             raise NoReply(f"{self.path}: no answer from address {address:#04x}. {fix}") from None

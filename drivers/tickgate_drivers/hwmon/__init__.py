@@ -1,0 +1,1 @@
+"""Sensors that the kernel's hardware monitoring drivers read."""

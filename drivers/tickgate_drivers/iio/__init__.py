@@ -1,0 +1,1 @@
+"""Sensors that the kernel's Industrial I/O drivers read."""
