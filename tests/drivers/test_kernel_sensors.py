@@ -214,10 +214,11 @@ def test_a_path_beside_a_name_is_refused():
 
 
 def test_a_csv_file_gets_no_column_for_a_channel_that_the_chip_lacks(tmp_path):
-    graph = tmp_path / "graph.toml"
-    graph.write_text(source("air", name="dht22") + f'[sink.log]\ntype = "file"\npath = "{tmp_path}/log.csv"')
-    assert CliRunner().invoke(main, ["run", str(graph), "--simulate", "--fast", "--duration", "1m"]).exit_code == 0
-    header = next(tmp_path.rglob("log*.csv")).read_text().splitlines()[0]
+    plan = parse_graph(source("air", name="dht22") + f'[sink.log]\ntype = "file"\npath = "{tmp_path}/log.csv"')
+    run = VirtualRun(source("air", name="dht22"))
+    run.plan = plan  # With its real sink.
+    run.run_for(30)
+    header = (tmp_path / "log.csv").read_text().splitlines()[0]
     assert ("humidity" in header, "voltage" in header) == (True, False)
 
 

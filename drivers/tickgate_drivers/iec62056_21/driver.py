@@ -66,7 +66,8 @@ class Iec62056(DialogueDriver):
         heard, speed = await self._hear_name(line)
         if speed in b"ABCDEF" and self.mode != "A" and BAUDS[speed] != line.baud:
             if not line.can_change_baud:
-                raise DeviceError(f"the meter changes to {BAUDS[speed]} baud, which a port on the network cannot do")
+                cause = f"the meter changes to {BAUDS[speed]} baud, which a port on the network cannot do"
+                raise DeviceError(f"{cause}. Plug its optical head into this machine")
             line.change_baud(BAUDS[speed])
         elif speed in b"0123456" and self.mode == "C":
             heard += await self._acknowledge(line, heard, speed)

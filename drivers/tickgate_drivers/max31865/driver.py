@@ -2,24 +2,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tickgate.kit import SPI, DeviceError, NoReply, OptionError, SPIDriver, Values, gauge, option
+from tickgate_drivers._platinum import COLDEST_C, HOTTEST_C, celsius_at, ratio_at
 
 _CONFIG, _LIMITS, _WRITE = 0, 3, 0x80
 _BIAS, _ONE_SHOT, _THREE_WIRES, _TEST_WIRES, _CLEAR_FAULTS, _FILTER_50_HZ = 0x80, 0x20, 0x10, 0x04, 0x02, 0x01
 _OVER_VOLTAGE = 0x04
 _NO_LIMITS = b"\xff\xff\x00\x00"
-_A, _B, _C = 3.9083e-3, -5.775e-7, -4.183e-12  # Platinum's curve, from IEC 60751.
-_COLDEST, _HOTTEST = -201, 851  # A degree past the curve's ends.
-
-
-def _ratio(celsius: float) -> float:
-    return 1 + _A * celsius + _B * celsius**2 + (_C * (celsius - 100) * celsius**3 if celsius < 0 else 0)
-
-
-def _celsius(ratio: float) -> float:
-    celsius = 0.0
-    for _ in range(12):  # The curve is nearly straight, so each round leaves at most a quarter of the error.
-        celsius += (ratio - _ratio(celsius)) / _A
-    return celsius
 
 
 @dataclass
@@ -42,8 +30,8 @@ class Max31865(SPIDriver):
         if self.reference_ohms <= self.nominal_ohms:
             raise OptionError("reference_ohms", "it must be above `nominal_ohms`. A PT1000's board usually has 4300")
         self._settings = _THREE_WIRES * (self.wires == 3) | _FILTER_50_HZ * (self.mains_hz == 50)
-        ohms = gauge("Ω", self.nominal_ohms * _ratio(_COLDEST), self.nominal_ohms * _ratio(_HOTTEST))
-        self.fields = {"temperature": gauge("°C", _COLDEST, _HOTTEST), "resistance": ohms}
+        ohms = gauge("Ω", self.nominal_ohms * ratio_at(COLDEST_C), self.nominal_ohms * ratio_at(HOTTEST_C))
+        self.fields = {"temperature": gauge("°C", COLDEST_C, HOTTEST_C), "resistance": ohms}
 
     async def setup(self, bus: SPI) -> None:
         # Another program may have left limits, or left it converting, in which state its filter cannot be changed.
@@ -69,7 +57,7 @@ class Max31865(SPIDriver):
         if not limits.min <= ohms <= limits.max:
             cause = f"the probe reads {ohms:.1f} Ω, which a PT{self.nominal_ohms:g} cannot"
             raise DeviceError(f"{cause}. Check its wires, `nominal_ohms` and `reference_ohms`")
-        return {"temperature": round(_celsius(ohms / self.nominal_ohms), 3), "resistance": round(ohms, 3)}
+        return {"temperature": round(celsius_at(ohms / self.nominal_ohms), 3), "resistance": round(ohms, 3)}
 
     async def _configure(self, bus: SPI, bits: int) -> None:
         await bus.transfer(bytes([_WRITE | _CONFIG, self._settings | bits]))

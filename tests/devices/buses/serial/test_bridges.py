@@ -1,6 +1,7 @@
 """Serial drivers behind a simulated bridge."""
 
 import asyncio
+import socket
 from dataclasses import replace
 
 import pytest
@@ -104,3 +105,21 @@ def test_an_output_switches_through_a_bridge():
         return rig.fan.terminal
 
     assert with_outputs(table("fan", "lcus", host="bridge.invalid", port=2000, relay=1), script) is True
+
+
+def test_a_command_that_the_network_does_not_take_fails_and_is_not_delivered_later():
+    async def script(rig):
+        port = rig.fan.port.port
+        port.wire._socket.send(bytes(20000))  # A peer whose window is full takes no more, like one whose cable is out.
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(rig.fan.port.write(b"late"), 0.1)
+        assert rig.fan.port.is_lost
+        with server.accept()[0] as peer, pytest.raises(ConnectionResetError):
+            list(iter(lambda: peer.recv(65536), b""))
+
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        server.bind(("127.0.0.1", 0))
+        server.listen()
+        keys = {"host": "127.0.0.1", "port": server.getsockname()[1], "relay": 1}
+        with_outputs(table("fan", "lcus", **keys), script, simulated=False)
