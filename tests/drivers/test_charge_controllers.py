@@ -25,7 +25,12 @@ def test_an_epever_in_frost_is_read_around_its_holes_with_both_halves_of_each_nu
     driver = load_driver("epever")()
     planned = driver._known_requests()
     values = poll(driver, device(EpeverModel, script, refuse_gaps=True))
-    assert values == script | {"charging_state": 2, "charging_state_name": "boost"}
+    assert values == script | {
+        "charging_state": 2,
+        "charging_state_name": "boost",
+        "battery_status": "normal",
+        "faults": "none",
+    }
     assert driver._known_requests() == planned
     assert (4, 0x331B, 2) in planned
 

@@ -187,7 +187,7 @@ def test_meters_are_numbered_and_what_has_no_name_left_is_reported():
 
 
 @pytest.mark.parametrize("maker", ["solaredge", "sma", "fronius"])
-@pytest.mark.parametrize("trap", [{"base": 0}, {"base": 50000}, {"both_formats": True}, {"ends_with_zero": True}])
+@pytest.mark.parametrize("trap", [{"base": 0}, {"base": 4096}, {"both_formats": True}, {"ends_with_zero": True}])
 def test_each_shape_of_chain_is_read_while_its_scale_factors_change(maker, trap):
     script = {"power": 1200, "meter_power": -300, "state_of_charge": 55, "energy": 5000}
     driver, device = SunSpec(), simulated(script, maker=maker, meter=True, battery=True, restless_scales=True, **trap)

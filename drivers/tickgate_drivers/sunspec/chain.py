@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tickgate.kit import DeviceError, Modbus, ModbusException, Value
 from tickgate_drivers.sunspec.models import COMMON, TRACKERS, TRACKERS_AT, Points
 
-BASES = (40000, 0, 50000)
+BASES = (40000, 0, 50000, 4096)  # The standard's three, and that of Accuenergy's AcuRev meters.
 MAX_MODELS = 100
 
 _MARK, _ENDS = b"SunS", (0xFFFF, 0)

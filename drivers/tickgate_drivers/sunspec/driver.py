@@ -65,7 +65,7 @@ class SunSpec(ModbusDriver):
                 self._bases, self._has_found_base = (base, *(other for other in BASES if other != base)), True
                 return base
         fix = "Turn SunSpec or Modbus on in the device's settings, and check `unit_id`: it is 126 on an SMA."
-        raise DeviceError(f"unit {self.unit_id} has no SunSpec mark at address 40000, 0 or 50000. {fix}")
+        raise DeviceError(f"unit {self.unit_id} has no SunSpec mark at address 40000, 0, 50000 or 4096. {fix}")
 
     def _plan(self, devices: list[Device]) -> None:
         if self.device and self.device > len(devices):

@@ -99,6 +99,26 @@ def test_a_range_that_is_mostly_dead_spoils_no_live_unit(where):
     assert Counter(record["source"] for record in run.records) == {"m-1": 12, "m-2": 12}
 
 
+def test_a_connection_is_made_again_only_when_its_live_units_fall_silent_too():
+    def silence(run, *ids):
+        for name in names(*ids):
+            run.machine.devices[name].model.silent = True
+
+    async def script(run):
+        await asyncio.sleep(5)
+        transport = run.node("m-1")._link._unit.bus._framing.transport
+        silence(run, 2, 3)
+        await asyncio.sleep(120)
+        openings = transport.openings
+        await asyncio.sleep(300)
+        assert transport.openings == openings
+        silence(run, 1)
+        await asyncio.sleep(90)
+        assert transport.openings > openings
+
+    VirtualRun(graph("1-3", where=TCP, every="1m")).play(script)
+
+
 def test_a_reload_leaves_the_units_that_stay_alone_and_pause_takes_the_tables_name():
     async def script(run):
         await asyncio.sleep(3)
