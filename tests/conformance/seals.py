@@ -49,6 +49,7 @@ SEALS = {
     "sum8 of each 13 bytes": _each(rb"(.{12}).", lambda body: body + bytes([sum(body) & 0xFF])),
     "jbd": lambda data: data[:-3] + (-sum(data[2:-3]) & 0xFFFF).to_bytes(2) + data[-1:],
     "pi30": _each(rb"(\([^\r]*)..\r", _with_pi30_crc),
+    "davis": _each(rb"(LOO.{94})..", lambda body: body + crc_hqx(body, 0).to_bytes(2)),
     "sum16": lambda data: data[:-2] + (sum(data[:-2]) & 0xFFFF).to_bytes(2),
     "sum8 before a tail": lambda data: data[:-2] + bytes([sum(data[2:-2]) & 0xFF]) + data[-1:],
     "negated sum8": lambda data: data[:-1] + bytes([-sum(data[1:-1]) & 0xFF]),

@@ -2,6 +2,7 @@
 
 checksum        A kind from seals.py. Unless it is "none", a flipped bit must be caught.
 header_bytes    The bytes that open a frame. With one of them damaged it is noise, which need not be counted.
+lead_bytes      Bytes before a reply's frame, such as an acknowledgement, which the driver does without.
 damaged_by      Where the kernel checks the checksum: the `sim` options that damage every frame.
 options, sim    The source's table in the graph file.
 variants        Changes to these facts, which between them show every field in the round trip.
@@ -59,6 +60,7 @@ class Facts:
     name: str
     checksum: str
     header_bytes: int = 0
+    lead_bytes: int = 0
     damaged_by: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
     sim: dict = field(default_factory=dict)

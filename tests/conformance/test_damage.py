@@ -142,7 +142,7 @@ def test_a_flipped_bit_in_a_reply_is_never_a_value_and_is_counted(facts):
         checked = {request: reply for request, reply in replies.items() if len(reply) > 2}  # Not a bare status.
         assert checked
         for asked, usual in checked.items():
-            for bit in spread(8 * len(usual), 100 // len(checked)):
+            for bit in (bit for bit in spread(8 * len(usual), 100 // len(checked)) if bit >= 8 * facts.lead_bytes):
                 before = rig.counts.bad_frames
                 rig.wire = lambda request, reply, asked=asked, bit=bit: (
                     flipped(reply, bit) if request == asked and 8 * len(reply) > bit else reply

@@ -22,12 +22,13 @@ pytestmark = pytest.mark.skipif(not DEVICES.is_dir(), reason=ABSENT)
 
 REAL, DOCUMENTED = {"device", "masked"}, {"document", "rebuilt"}
 BYTES = {"hex", "text", "registers", "request", "edges", "initial_level", "end_us", "frequency_hz"}
-BYTES |= {"descriptor", "feature_reports", "files"}
+BYTES |= {"descriptor", "feature_reports", "files", "exchange"}
 QUIET_S = 40  # No reading for so long is no reading.
 CONVERSIONS = {("kWh", "Wh"): 1000, ("kW", "W"): 1000, ("0.01 kWh", "Wh"): 10, ("0.1 %", "%"): 0.1, ("min", "s"): 60}
 CONVERSIONS |= {("mV", "V"): 0.001, ("mA", "A"): 0.001, ("mAh", "Ah"): 0.001}
 CONVERSIONS |= {("oz", "g"): 28.349523125, ("lb", "g"): 453.59237}
 SPELLINGS = {"degC": "°C", "%RH": "%", "deg": "°", "deg/s": "°/s", "ug/m3": "µg/m³", "m3": "m³"}
+SPELLINGS |= {"W/m2": "W/m²", "uS/cm": "µS/cm"}
 SPELLINGS |= {"ohm": "Ω", "1/cm3": "1/cm³", "um": "µm"}
 SPELLINGS |= {"m3/h": "m³/h"}
 
@@ -54,6 +55,7 @@ class Answers:
         self.request = bytes.fromhex(facts.sent_as.get(request, request))
         self.data = bytes.fromhex(given.get("hex", "")) + given.get("text", "").encode()
         self.others = {bytes.fromhex(request): given[key].encode() for key, request in facts.asks_for.items()}
+        self.exchange = {step["request"].encode(): step["text"].encode() for step in given.get("exchange", ())}
         self.results = [(bytes.fromhex(it["after"]), it["at"], given[key]) for key, it in facts.results.items()]
         self.reports = {
             bytes.fromhex(f"03{each[:2]}"): bytes.fromhex(each) for each in given.get("feature_reports", [])
@@ -69,6 +71,9 @@ class Answers:
             return reply[:1] + self._from_registers(request[0], reply[1:])
         if self.registers:
             return self._from_registers(request[0], reply)
+        if request in self.exchange:
+            self.times_used += 1
+            return self.exchange[request]
         if request in self.others:
             return self._padded(self.others[request])
         if request is not None and request.rstrip(b"\0") == self.request.rstrip(b"\0"):

@@ -20,10 +20,12 @@ from tickgate.uplinks.homeassistant.device import Topics
 from tickgate.uplinks.homeassistant.discovery import DiscoveryState
 
 MASS_IN_AIR = "\N{MICRO SIGN}g/m³"  # The only spelling that releases up to 2025.7 take.
+NO_CLASS = ("tds", "ethanol", "h2", "o2", "concentration")  # In ppm, of things that Home Assistant has no class for.
 UNITS_BY_CLASS = {
     "apparent_power": "VA",
     "battery": "%",
     "carbon_dioxide": "ppm",
+    "conductivity": "\N{MICRO SIGN}S/cm",
     "current": "mA A",
     "data_size": "B kB MB GB",
     "distance": "mm cm m km",
@@ -33,20 +35,27 @@ UNITS_BY_CLASS = {
     "gas": "m³",
     "humidity": "%",
     "illuminance": "lx",
+    "irradiance": "W/m²",
+    "ph": "None",
     "pm1": MASS_IN_AIR,
     "pm10": MASS_IN_AIR,
     "pm25": MASS_IN_AIR,
     "power": "mW W kW",
     "power_factor": "% None",
+    "precipitation": "mm cm in",
+    "precipitation_intensity": "mm/h in/h",
     "pressure": "Pa hPa kPa mbar bar psi",
     "reactive_power": "var",
     "speed": "m/s km/h kn",
     "temperature": "°C °F K",
+    "volatile_organic_compounds_parts": "ppm ppb",
     "voltage": "mV V kV",
     "volume": "m³ L",
     "volume_flow_rate": "m³/h L/min",
     "water": "m³ L",
     "weight": "g kg",
+    "wind_direction": "°",
+    "wind_speed": "m/s km/h kn",
 }
 GRAPH = """
 [gateway]
@@ -90,7 +99,7 @@ def test_every_field_of_the_catalogue_has_a_class_that_allows_its_unit(driver):
             is_total = part.get("state_class") in ("total", "total_increasing")
             assert is_total == (declared[name].kind == "counter"), name
             assert is_total or device_class not in ("energy", "gas", "water") or "state_class" not in part, name
-        if declared[name].unit in ("°C", "Pa", "V", "A", "W", "Wh", "ppm", "lx", "Hz"):
+        if declared[name].unit in ("°C", "Pa", "V", "A", "W", "Wh", "ppm", "lx", "Hz") and name not in NO_CLASS:
             assert "device_class" in part, name
 
 

@@ -42,7 +42,7 @@ def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
         "notes": notes.strip(),
         "checked_against": driver.checked_against,
         "options": [_option(key, defaults.get(key.name, key.default)) for key in keys],
-        "fields": [_field(*item) for item in default.fields.items()],
+        "fields": [_field(*item) for item in {**driver.fields, **default.fields}.items()],
         "sim": [_option(key, key.default) for key in sim_keys.values()],
     }
 

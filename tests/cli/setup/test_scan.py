@@ -14,7 +14,7 @@ from tickgate.devices.machine import Machine
 from tickgate.kit import I2CDriver
 
 CHIPS = {name: driver for name, driver in working_drivers().items() if issubclass(driver, I2CDriver)}
-WITH_AN_ID = {"bme280", "mcp9808", "mpu6050", "scd4x", "sht3x", "sht4x"}
+WITH_AN_ID = {"atlas_ezo", "bme280", "mcp9808", "mpu6050", "scd4x", "sht3x", "sht4x"}
 WITH_AN_ID |= {"bme680", "bmp180", "bmp388", "sen5x", "sps30_i2c"}
 WITH_AN_ID |= {"htu21d", "ina226", "ina3221", "tsl2591", "veml7700"}
 NOT_PROBED = {("ina226", 0x4F)}

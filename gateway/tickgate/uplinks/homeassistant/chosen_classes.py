@@ -21,6 +21,7 @@ SENSOR_UNITS = {  # A dash stands for no unit.
     "battery": "%",
     "carbon_dioxide": "ppm",
     "carbon_monoxide": "ppm",
+    "conductivity": "\N{MICRO SIGN}S/cm mS/cm S/cm",
     "current": "mA A",
     "data_size": "B kB MB GB KiB MiB GiB",
     "distance": "mm cm m km in ft yd mi",

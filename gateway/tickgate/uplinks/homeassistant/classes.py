@@ -44,6 +44,7 @@ _CLASSES = (
     (MASS_IN_AIR, "pm2_?5", "pm25"),
     (MASS_IN_AIR, "pm10", "pm10"),
     (MASS_IN_AIR, "pm1", "pm1"),
+    ("\N{MICRO SIGN}S/cm", "", "conductivity"),
     ("dBm", "", "signal_strength"),
     ("dB", "rssi|signal|snr", "signal_strength"),
     ("dB dBA", "sound|noise", "sound_pressure"),

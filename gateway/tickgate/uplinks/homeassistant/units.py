@@ -7,7 +7,8 @@ MASS_IN_AIR = "\N{MICRO SIGN}g/m³"  # Older releases refuse the Greek mu here, 
 
 _UNITS = (
     f"°C °F ° % Pa hPa kPa mbar bar psi mmHg inHg mV V kV mA A W kW VA kVA var kvar Wh kWh MWh kJ GJ Hz kHz lx W/m² "
-    f"ppm ppb {MASS_IN_AIR} mg/m³ dB dBm dBA m³ ft³ L gal m³/h L/min gal/min kg lb oz mm/h in/h m/s km/h mph cm km min"
+    f"ppm ppb {MASS_IN_AIR} mg/m³ dB dBm dBA m³ ft³ L gal m³/h L/min gal/min kg lb oz mm/h in/h m/s km/h mph cm km min "
+    "\N{MICRO SIGN}S/cm"
 )
 _OTHER_NAMES = {
     "°C": "c degc degreec degreesc celsius cel oc *c",

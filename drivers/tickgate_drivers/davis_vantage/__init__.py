@@ -1,0 +1,1 @@
+"""Davis Vantage weather stations."""
