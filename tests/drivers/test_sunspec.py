@@ -110,7 +110,7 @@ def test_sixteen_trackers_read_as_pysunspec2_reads_them_and_a_further_one_is_rep
     modules = Model(160, model_len=len(data) // 2 - 2, data=data).groups["module"]
     names = {"current": "DCA", "voltage": "DCV", "power": "DCW", "energy": "DCWH"}
     theirs = {f"mppt_{n + 1}_{ours}": modules[n].points[name].cvalue for n in range(16) for ours, name in names.items()}
-    listen_for_skips(driver := SunSpec(), lambda *skip: skips.append(skip[:2]))
+    listen_for_skips(driver := SunSpec(trackers=16), lambda *skip: skips.append(skip[:2]))
     assert poll(driver, chain(data)) == pytest.approx(theirs | {"models": "160"})
     assert skips == [("tracker", "17")]
 
@@ -122,9 +122,19 @@ def test_far_trackers_are_left_out_if_a_scale_factor_changes_between_the_request
                 self.data = self.data[:12] + b"\0\1" + self.data[14:]
             return await super().read(function, address, count)
 
-    device, driver = Restless(chain(model(160, 148, _2=0, _19=500, _139=700)).data, 40000), SunSpec()
+    device, driver = Restless(chain(model(160, 148, _2=0, _19=500, _139=700)).data, 40000), SunSpec(trackers=7)
     assert poll(driver, device) == {"models": "160", "mppt_1_power": 500}
     assert poll(driver, device) == {"models": "160", "mppt_1_power": 5000, "mppt_7_power": 7000}
+
+
+def test_a_value_beyond_the_usual_trackers_and_meters_is_reported_with_its_key():
+    device, skips = chain(model(160, 168, _2=0, _139=700), model(203, 22, _16=1, _20=0) * 2), set()
+    listen_for_skips(driver := SunSpec(), lambda *skip: skips.add(skip[1:]))
+    assert poll(driver, device).keys() <= driver.fields.keys()
+    assert skips >= {
+        ("mppt_7_power", "To have it, raise `trackers`."),
+        ("meter_2_power", "To have it, raise `meters`."),
+    }
 
 
 def sma(time):
@@ -179,7 +189,7 @@ def test_meters_are_numbered_and_what_has_no_name_left_is_reported():
     floats = model(213, 124, _26=0x4120, _27=0)  # The first meter again.
     meters = [meter(10), floats, meter(20, 201), common(), meter(30), common(), meter(40)]
     device, skips = chain(common(), inverter(1), *meters, common(), inverter(2)), []
-    listen_for_skips(driver := SunSpec(), lambda *skip: skips.append(skip[2][-13:]))
+    listen_for_skips(driver := SunSpec(meters=3), lambda *skip: skips.append(skip[2][-13:]))
     powers = {name: value for name, value in poll(driver, device).items() if name.endswith("_power") or name == "power"}
     assert [powers[name] for name in ("power", "meter_power", "meter_2_power", "meter_3_power")] == [1, 10, 20, 30]
     assert skips == ["`device = 3`.", "`device = 4`."]

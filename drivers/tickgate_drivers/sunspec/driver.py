@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tickgate.kit import BadFrame, DeviceError, Modbus, ModbusDriver, Value, Values, option
 from tickgate_drivers.sunspec.chain import BASES, Device, Model, has_mark, walk
 from tickgate_drivers.sunspec.counters import Counters
-from tickgate_drivers.sunspec.fields import FIELDS, METER_PREFIXES, STATE_NAMES
+from tickgate_drivers.sunspec.fields import FIELDS, METER_PREFIXES, STATE_NAMES, fields_for
 from tickgate_drivers.sunspec.models import INVERTERS, MAX_TRACKERS, METERS, OTHERS, TRACKER_LENGTH, TRACKERS_AT
 
 _TRACKERS = 160
@@ -27,13 +27,16 @@ class SunSpec(ModbusDriver):
     """SunSpec solar inverters, meters and batteries, such as SMA, SolarEdge and Fronius, over Modbus TCP or RTU."""
 
     device: int | None = option(None, help="Read only this device of the unit's chain, counting from 1.", min=1, max=99)
+    trackers: int = option(6, help="The most panel strings to give.", min=0, max=MAX_TRACKERS)
+    meters: int = option(1, help="The most meters to give.", min=1, max=len(METER_PREFIXES))
 
-    fields = FIELDS
+    fields = fields_for(6, 1)
     default_timeout_s = 3.0
     checked_against = "real bytes"
     simulator = "tickgate_drivers.sunspec.sim:SunspecModel"
 
     def __post_init__(self) -> None:
+        self.fields = fields_for(self.trackers, self.meters)
         self._bases: tuple[int, ...] = BASES
         self._has_found_base = False
         self._about: dict[str, Value] = {}
@@ -121,7 +124,12 @@ class SunSpec(ModbusDriver):
     def _tidied(self, values: dict[str, Value]) -> dict[str, Value]:
         is_producing = float(values.get("power", 0)) > 0
         for name, value in list(values.items()):
-            if FIELDS[name].kind == "counter" and not self._counters.believe(name, float(value), is_producing):
+            if name not in self.fields:
+                key = "meters" if name.startswith("meter") else "trackers"
+                if self.trackers or key == "meters":
+                    self.report_skipped("field", name, f"To have it, raise `{key}`.")
+                del values[name]
+            elif FIELDS[name].kind == "counter" and not self._counters.believe(name, float(value), is_producing):
                 del values[name]
             elif names := STATE_NAMES.get(name):
                 values[f"{name}_name"] = dict(enumerate(names, 1)).get(int(value), f"{value:g}")

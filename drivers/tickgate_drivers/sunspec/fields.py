@@ -1,7 +1,7 @@
 """The fields that a SunSpec device can give."""
 
 from tickgate.kit import Field, counter, gauge, optional, state
-from tickgate_drivers.sunspec.models import METERS, TRACKERS
+from tickgate_drivers.sunspec.models import MAX_TRACKERS, METERS, TRACKERS
 
 METER_PREFIXES = ("meter_", "meter_2_", "meter_3_")
 STATE_NAMES = {
@@ -32,3 +32,9 @@ FIELDS: dict[str, Field] = {
     **{name: optional(field) for name, field in _MEASURED.items()},
     **{prefix + name: _MEASURED[name] for prefix in METER_PREFIXES for name in METERS[201]},
 }
+
+
+def fields_for(trackers: int, meters: int) -> dict[str, Field]:
+    """Each declared field adds to the memory that `check` sets aside, so the rarer ones must be asked for."""
+    unwanted = (*(f"mppt_{n + 1}_" for n in range(trackers, MAX_TRACKERS)), *METER_PREFIXES[meters:])
+    return {name: field for name, field in FIELDS.items() if not name.startswith(unwanted)}
