@@ -75,6 +75,7 @@ PRINTS = {
     "outputs.md": ["fan is on for 10m.", "fan is off"],
     "guide/outputs.md": ['"on":true,"cause":"rule"', "pump is on for 5m."],
     "watering.md": ["false (changed)", "16.0"],
+    "home-energy.md": ['"on":true,"cause":"rule"'],
     "modbus.md": ["unit 1 on "],
     "outages.md": ['"temperature"'],
     "commands.md": ["49.274", "21.5"],

@@ -1,11 +1,12 @@
 """Each job in graphs/, tested as a user would test a graph of their own."""
 
+import asyncio
 from datetime import datetime
 from itertools import pairwise
 
 import pytest
 
-from support.gateway import readings_in
+from support.gateway import VirtualRun, readings_in
 from support.shared import ROOT
 from tickgate.config.graph import load_graph
 from tickgate.sim.drills.faults import BadFault
@@ -69,6 +70,37 @@ def test_watering_runs_once_at_dawn_and_stops_for_a_low_tank(tmp_path, faults, m
     assert [now for was, now in pairwise(states) if was[1] != now[1]] == [("30", True), (f"{30 + minutes}", False)]
     assert run.values("history", "litres_today")[-1] == pytest.approx(minutes, abs=0.1)
     assert run.values("phone", "tank_low").count(True) == bool(faults)
+
+
+def home_energy():
+    """With an inverter that gives only its counter at night, and a meter that sends seldom."""
+    text = (GRAPHS / "home_energy.toml").read_text().replace('driver = "sml"', 'driver = "sml"\nsim.every = "5s"')
+    return text.replace('driver = "sunspec"', 'driver = "sunspec"\nsim.maker = "sma"')
+
+
+def test_home_energy_finds_the_own_use_and_heats_water_only_on_a_surplus(tmp_path):
+    (graph := tmp_path / "home_energy.toml").write_text(home_energy())
+    values = {
+        "grid.power": {"0s": -900, "5m": -2000, "7m": -1000, "11m": 300},
+        "grid.energy_import": {"0s": 900, "5m": 930},
+    }
+    values |= {"grid.energy_export": {"0s": 500, "5m": 600}, "inverter.energy": {"0s": 7000, "5m": 7250}}
+    run = simulate(graph, "725s", values=values)
+    assert run.records("home", "house")[-1]["values"] == {"own_use": 0.15, "used": 0.18}
+    states = [(r["time"][14:16], r["values"]["on"]) for r in run.records("home", "water_heater")]
+    assert [now for was, now in pairwise(states) if was[1] != now[1]] == [("06", True), ("12", False)]
+
+
+def test_home_energy_has_no_problem_when_night_falls():
+    async def script(run):
+        inverter = run.machine.devices["inverter"].world.script
+        for minute in range(8):
+            inverter["power"] = 300 * (minute < 2)
+            await asyncio.sleep(60)
+            assert run.gateway.problems() == [], minute
+
+    records = VirtualRun(home_energy()).play(script).records
+    assert {"used", "heat"} <= {name for record in records for name in record["values"]}
 
 
 def test_metering_a_dead_meter_costs_the_others_nothing():

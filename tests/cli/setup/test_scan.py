@@ -46,12 +46,17 @@ def test_i2c_is_probed_only_when_asked(scan):
     assert scan('air = { driver = "bme280" }') == []
 
 
-@pytest.mark.parametrize("name", ["nmea", "vedirect", "pms5003", "sds011", "dsmr", "uart_distance", "lines"])
+@pytest.mark.parametrize("name", ["nmea", "vedirect", "pms5003", "sds011", "dsmr", "uart_distance", "sml", "lines"])
 @pytest.mark.parametrize("baud", [None, 38400])
 def test_a_device_that_talks_is_found_with_its_baud_rate(scan, name, baud):
     option = f", baud = {baud}" if baud else ""
     (found,) = scan(f'it = {{ driver = "{name}", port = "/dev/serial0"{option} }}', "--listen", "12s")
     assert (found["driver"], found["keys"].get("baud")) == (name, baud)
+
+
+def test_a_meter_that_sends_its_readout_unasked_gets_the_mode_that_listens(scan):
+    (found,) = scan('it = { driver = "iec62056_21", port = "/dev/serial0", mode = "D" }')
+    assert (found["driver"], found["keys"]) == ("iec62056_21", {"port": "/dev/serial0", "mode": "D"})
 
 
 @pytest.mark.parametrize(
