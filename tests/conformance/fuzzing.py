@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
 
-from conformance.rig import play, untouched
+from conformance.rig import PATIENCE_S, play, untouched
 from conformance.streams import Decoder, bursts
 from conformance.test_any_bytes import MAX_GROWTH_BYTES, assert_is_a_reading, mangled, retained_bytes
 from tickgate.kit import BadFrame
@@ -129,6 +129,7 @@ def _fuzz_replies(facts, turns, random, findings):
             for each in (sent, rig.requests, rig.readings, rig.failures):
                 each.clear()
         rig.wire = untouched
-        assert await rig.reading(), f"it never read a sound reply again: {rig.failures[-1]}"
+        patience_s = PATIENCE_S + getattr(rig.device.source.driver, "rest_s", 0)
+        assert await rig.reading(patience_s=patience_s), f"it never read a sound reply again: {rig.failures[-1]}"
 
     play(facts, script)

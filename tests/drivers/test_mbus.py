@@ -83,6 +83,7 @@ def test_any_change_to_a_real_telegram_gives_a_reading_or_a_failure(case):
         ("02acff01 0100  02acff02 0200  02acff00 0300", {"power_l1": 10, "power_l2": 20, "power": 30}),
         ("02fdc9ff8100 e600  02fdc9ff8200 e700  02fdc9ff8500 9001", {"voltage_l1": 230, "voltage_l2": 231}),
         ("055b 0000c07f  055f 9a99a941", {"flow_temperature": None, "return_temperature": 21.2}),
+        ("052f 95bfd633", {"power": 0.001}),
         ("0d2b d2 3412  01fd17 80", {"power": -1234, "error_flags": 128}),
         ("025b 1400  0f 025f 1400", {"flow_temperature": 20}),
     ],
@@ -140,12 +141,12 @@ def test_a_meter_that_always_says_more_and_acknowledges_nothing_is_read_once():
     play(METER, script)
 
 
-def test_a_header_alone_is_no_reading():
+def test_a_meter_with_no_usual_value_is_a_failure_that_names_what_it_has():
     async def script(rig):
-        rig.wire = lambda request, usual: usual if len(usual) == 1 else reply("0f 0102")
+        rig.wire = lambda request, usual: usual if len(usual) == 1 else reply("4c13 92408310  01fd17 00")
         assert await rig.outcome() is None
 
-    assert "no value that has a field" in play(METER, script).failures[0]
+    assert "set fields.volume_storage_1 = {}" in play(METER, script).failures[0]
 
 
 @pytest.mark.parametrize("options", [{"address": 2}, {"id": 42}])

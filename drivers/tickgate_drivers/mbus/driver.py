@@ -79,8 +79,10 @@ class Mbus(DialogueDriver):
             if not telegram.more_follow:
                 break
         values = self._values(telegrams)
-        if values.keys() <= set(_HEADER):
-            raise DeviceError("the meter answers, with no value that has a field. `tickgate read` lists what it sent.")
+        if values.keys() <= {*_HEADER, "error_flags"}:
+            others = [name for telegram in telegrams for name in named_values(telegram.records) if name not in values]
+            fix = f" To read {others[0]}, set fields.{others[0]} = {{}}." if others else ""
+            raise DeviceError(f"the meter answers, with no value that has a field.{fix}")
         return values
 
     async def _start(self, line: Dialogue) -> None:

@@ -156,6 +156,6 @@ def _meaning(record: Record) -> tuple[str, _Value] | None:
         number %= 256**record.size
     if record.function == _DURING_ERROR or (record.size == 4 and record.number == _NO_VALUE and name != "error_flags"):
         number = None
-    value = None if number is None else round(float(f"{number:f}e{power}") * factor, 9)
+    value = None if number is None else round(number * 10 ** max(power, 0) / 10 ** max(-power, 0) * factor, 9)
     mark = (makers.rstrip(b"\0") or None) if makers else b"" if has_makers else None
     return name, _Value(value, mark, record.function == _DURING_ERROR)
