@@ -135,6 +135,12 @@ class Uplink(ABC):
         which may be none. It is called without `connect`, and opens nothing. None means that it is not known."""
         return None
 
+    def wire(self, records: Sequence[Record], context: UplinkContext) -> Sequence[Mapping[str, object]] | None:
+        """For `--wire`: each request or message that `send` would make of `records`, as JSON values and bytes, with no
+        secret. It is called without `connect`, and opens nothing. A ValueError rejects the records, and None prints
+        them as they are."""
+        return None
+
     @abstractmethod
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         """It should reach the server: a record that is given to `send` can no longer be merged or corrected."""

@@ -36,9 +36,11 @@ async def _call_at_once(function: Callable[[], T], timeout_s: float) -> T:
     return function()
 
 
-def with_real_history(plan: GraphPlan) -> GraphPlan:
+def with_real_history(
+    plan: GraphPlan, with_printers: Callable[[GraphPlan], GraphPlan] = with_printing_uplinks
+) -> GraphPlan:
     def stand_in(sink: SinkPlan, printing: SinkPlan) -> SinkPlan:
         is_history = sink.type == "history"
         return replace(sink, uplink=_AlsoPrinting(sink.uplink, printing.uplink)) if is_history else printing
 
-    return replace(plan, sinks=[*map(stand_in, plan.sinks, with_printing_uplinks(plan).sinks)])
+    return replace(plan, sinks=[*map(stand_in, plan.sinks, with_printers(plan).sinks)])

@@ -13,7 +13,7 @@ _MAX_TOPIC_BYTES = 65_535
 _HEADER_BYTES = 10  # At most: type 1, length 4, topic length 2, packet id 2, properties 1.
 
 
-class TooLarge(Exception):
+class TooLarge(ValueError):
     """One record does not fit in a packet."""
 
 
@@ -26,6 +26,10 @@ class Publish:
     accepted: bool = False
     refusal: str | None = None  # The name of the broker's reason code.
     field: str | None = None  # Where it holds just one of its record's.
+
+    def shown(self) -> dict[str, object]:
+        """For `--wire`."""
+        return {"topic": self.topic, **({"retain": True} if self.retain else {}), "payload": self.payload}
 
 
 def bare(value: Value) -> bytes:

@@ -74,13 +74,19 @@ class HomeAssistant(PublisherOptions, Uplink):
         """Announcements are left out, since they are made once for a connection."""
         from tickgate.net.traffic import mqtt_bytes
 
+        return mqtt_bytes(self, self._rehearse(records, context).values_owed(), idle_s)
+
+    def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
+        discovery = self._rehearse(records, context)
+        discovery.review(asyncio.get_running_loop().time())
+        return [message.shown() for message in discovery.owed()]
+
+    def _rehearse(self, records: Sequence[Record], context: UplinkContext) -> DiscoveryState:
         if self._estimated is None or self._estimated[0] is not context:
             self._estimated = context, DiscoveryState(self._topics, context)
-        discovery = self._estimated[1]
         for record in records:
-            discovery.take(record)
-        messages = discovery.values_owed()
-        return mqtt_bytes(self, messages, idle_s)
+            self._estimated[1].take(record)
+        return self._estimated[1]
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         await self.disconnect()

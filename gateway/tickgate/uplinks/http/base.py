@@ -52,6 +52,13 @@ class WebUplink(WebOptions, Uplink):
         body = self.payload(records, context.fields)
         return post_bytes(len(body), uses_tls=self.address.uses_tls, connects=idle_s >= MAX_IDLE_S)
 
+    def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
+        from tickgate.net.http.shown import show_request
+
+        self._context = context
+        headers = self.headers | {"Content-Type": self.content_type}
+        return [show_request(self, "POST", self._target(), headers, self._encode(records, context.fields))]
+
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         self._context = context
         try:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tickgate.kit.options import OptionError, option
@@ -79,6 +79,9 @@ class Mqtt(PublisherOptions, Uplink):
         from tickgate.net.traffic import mqtt_bytes
 
         return mqtt_bytes(self, self.messages(records), idle_s)
+
+    def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
+        return [replace(message, retain=self.retain).shown() for message in self.messages(records)]
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         from tickgate.net.mqtt.connection import Connection  # paho is slow to import, and `check` needs none of it.

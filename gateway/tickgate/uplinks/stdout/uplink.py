@@ -24,7 +24,9 @@ class Stdout(Uplink):
         return Accepted()
 
     async def send(self, records: Sequence[Record]) -> Outcome:
-        lines = [f"{self._format(record)}\n".encode() for record in records]
+        return await self._print([f"{self._format(record)}\n".encode() for record in records])
+
+    async def _print(self, lines: list[bytes]) -> Outcome:
         try:
             await self._context.run_blocking(lambda: _write(lines), math.inf)  # A pager may hold it for any time.
         except OSError as error:

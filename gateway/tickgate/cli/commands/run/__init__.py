@@ -14,6 +14,7 @@ from tickgate.service.process.state_folder import chosen_state_folder
 @GRAPH
 @click.option("--simulate", is_flag=True, help="Use simulated devices. The uplinks stay real.")
 @click.option("--fast", is_flag=True, help="With --simulate: run on a virtual clock, and print what the uplinks take.")
+@click.option("--wire", is_flag=True, help="With --fast: print each request or message as it would be sent.")
 @SEED
 @DURATION
 @STATE_DIR
@@ -35,6 +36,7 @@ def run(
     graph: Path,
     simulate: bool,
     fast: bool,
+    wire: bool,
     seed: int,
     duration: float | None,
     state_dir: Path | None,
@@ -77,6 +79,8 @@ def run(
         raise click.UsageError("--all-faults needs --random-faults, to say how many")
     if fast and not simulate:
         raise click.UsageError("--fast needs --simulate: real devices keep real time")
+    if wire and not fast:
+        raise click.UsageError("--wire needs --simulate --fast: any other run sends to the real servers")
     if (fast and listen) or (allow_anonymous and not listen):
         raise click.UsageError(
             "--listen needs real time, so not --fast" if listen else "--allow-anonymous needs --listen"
@@ -94,7 +98,7 @@ def run(
     if simulate:
         from tickgate.cli.commands.run.simulated import DrillFlags, run_simulated
 
-        flags = DrillFlags(fault, faults, random_faults or 0, books, all_faults)
+        flags = DrillFlags(fault, faults, random_faults or 0, books, all_faults, wire)
         run_simulated(graph, duration, seed, fast, chosen_state_folder(state_dir), flags, page, last_good)
     else:
         run_real(graph, duration, state_dir, page, last_good)

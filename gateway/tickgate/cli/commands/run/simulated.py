@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedIOBase
 from pathlib import Path
 from typing import TextIO
@@ -32,6 +33,7 @@ class DrillFlags:
     random_faults: int
     books_file: Path | None
     all_faults: bool = False
+    wire: bool = False
 
 
 def run_simulated(
@@ -52,8 +54,12 @@ def run_simulated(
     page.apply(plan.page)
     faults = _choose_faults(flags, GraphFile(graph), plan, duration_s, seed)
     drill = Drill(faults, seed=seed, prints_records=fast)
+    if flags.wire:
+        from tickgate.sim.wire import with_wire_uplinks
+
+        drill.stand_in = with_wire_uplinks
     if fast and folder:
-        drill.stand_in = with_real_history
+        drill.stand_in = partial(with_real_history, with_printers=drill.stand_in)
     history_folder, folder = folder, None if fast else folder
 
     def new_process(plan: GraphPlan) -> Process:
