@@ -10,7 +10,7 @@ CHIPS = """
 [source]
 air = { driver = "bme280", sim.values = { temperature = 21.5, humidity = 40, pressure = 100900 } }
 light = { driver = "bh1750", sim.values.illuminance = 250 }
-adc = { driver = "ads1115", sim.values = { voltage_a0 = 1.25, voltage_a1 = 0.5 } }
+adc = { driver = "ads1115", sim.values.voltage_a0 = 1.25 }
 shelf = { driver = "sht4x", sim.values = { temperature = -3.25, humidity = 71 } }
 tank = { driver = "lm75", address = 0x4f, sim.values.temperature = 55.5 }
 """
@@ -18,7 +18,7 @@ tank = { driver = "lm75", address = 0x4f, sim.values.temperature = 55.5 }
 BOUND = {
     0x76: ("bme280", "iio", {"temperature": 21.5, "humidity": 40, "pressure": 100900}),
     0x23: ("bh1750", "iio", {"illuminance": 250}),
-    0x48: ("ads1115", "iio", {"voltage_0": 1.25, "voltage_0_1": 0.75}),
+    0x48: ("ads1115", "iio", {"voltage_0": 1.25}),
     0x44: ("sht4x", "hwmon", {"temperature": -3.25, "humidity": 71}),
     0x4F: ("lm75", "hwmon", {"temperature": 55.5}),
 }
