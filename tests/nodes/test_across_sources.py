@@ -10,8 +10,8 @@ from tickgate.config.graph import parse_graph
 from tickgate.core import ManualClock
 from tickgate.nodes._newest import Newest
 from tickgate.nodes.derive import Derive
-from tickgate.nodes.expressions import ExpressionError
 from tickgate.readings import Record
+from tickgate.readings.expressions import ExpressionError
 
 BOARDS = board("a", "fields.t.unit = 'C'") + board("b", "fields.t.unit = 'C'")
 WINDOW = '[node.w]\ntype = "window"\nevery = "1m"\n'

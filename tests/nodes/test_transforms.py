@@ -12,12 +12,12 @@ from tickgate.core.clock import ManualClock
 from tickgate.nodes.alarm import Alarm
 from tickgate.nodes.deadband import Band, Deadband
 from tickgate.nodes.derive import Derive, Formula
-from tickgate.nodes.expressions import Expression, ExpressionError
 from tickgate.nodes.filter import Filter
 from tickgate.nodes.ports import ANY_IN, ANY_OUT
 from tickgate.nodes.rate import Rate
 from tickgate.nodes.throttle import Throttle
 from tickgate.readings import coalesce_records
+from tickgate.readings.expressions import Expression, ExpressionError
 
 
 class Bench(Node):

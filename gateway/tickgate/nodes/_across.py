@@ -9,10 +9,10 @@ from tickgate.nodes._newest import Newest
 from tickgate.nodes._reporting import Fault, Home, Sources
 from tickgate.nodes._series import passes_by, with_values
 from tickgate.nodes.derive import Derive, Formula
-from tickgate.nodes.expressions import ExpressionError
 from tickgate.nodes.filter import Filter
 from tickgate.nodes.options import NodeContext
 from tickgate.readings import Record, Value
+from tickgate.readings.expressions import ExpressionError
 from tickgate.readings.numbers import rounded
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tickgate.nodes._reporting import Fault, Sender
 from tickgate.nodes._series import SeriesTable
-from tickgate.nodes.expressions import ExpressionError
 from tickgate.readings import Record, Value
+from tickgate.readings.expressions import ExpressionError
 from tickgate.readings.numbers import quote_value
 
 _IN_A_ROW, _LASTING_S = 3, 60.0

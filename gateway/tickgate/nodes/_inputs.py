@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tickgate.nodes._reporting import Home
-from tickgate.nodes.expressions import Hours
 from tickgate.readings import Field, Record, Value
+from tickgate.readings.expressions import Hours
 from tickgate.readings.local_time import Period
 
 DEFAULT_MAX_AGE_S = 30.0

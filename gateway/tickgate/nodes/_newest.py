@@ -7,8 +7,8 @@ from tickgate.core import Clock
 from tickgate.nodes._inputs import DEFAULT_MAX_AGE_S, Input, Names
 from tickgate.nodes._reporting import Sources
 from tickgate.nodes._series import LATE, Moment, SeriesTable
-from tickgate.nodes.expressions import Hours
 from tickgate.readings import Record, Value
+from tickgate.readings.expressions import Hours
 from tickgate.readings.local_time import LocalTime
 from tickgate.readings.record import TIE_NS, placed_at
 

@@ -8,8 +8,8 @@ from tickgate.kit import OptionError
 from tickgate.nodes._inputs import Names, home_among
 from tickgate.nodes._reporting import Home
 from tickgate.nodes._when import AlarmWhen
-from tickgate.nodes.expressions import Expression, ExpressionError
 from tickgate.nodes.options import NodeContext
+from tickgate.readings.expressions import Expression, ExpressionError
 from tickgate.readings.fields import MAX_NAME_CHARS
 
 

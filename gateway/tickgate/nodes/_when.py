@@ -12,9 +12,9 @@ from tickgate.nodes._newest import Newest
 from tickgate.nodes._reporting import Fault, Home, Origin, Sender, Sources, Supply
 from tickgate.nodes._watches import Included, Watch
 from tickgate.nodes.alarm import Alarm
-from tickgate.nodes.expressions import Expression, ExpressionError
 from tickgate.nodes.options import NodeContext
 from tickgate.readings import Field, Record, Value
+from tickgate.readings.expressions import Expression, ExpressionError
 
 _MINUTE_NS = 60 * 10**9
 _PAST_S = 0.005  # So that a tick is surely in the new minute, or past the end of a hold.

@@ -14,7 +14,7 @@ from tickgate.readings.fields import MAX_NAME_CHARS
 if TYPE_CHECKING:
     from tickgate.nodes._inputs import Names
     from tickgate.nodes._rule import Rule
-    from tickgate.nodes.expressions import Expression
+    from tickgate.readings.expressions import Expression
 
 _MAX_INCLUDED = 32
 

@@ -11,11 +11,11 @@ from tickgate.nodes._failures import Failures, diagnosed
 from tickgate.nodes._reporting import Diagnosing, Fault, Sender
 from tickgate.nodes._results import check_result_names
 from tickgate.nodes._series import RecentValues, as_number, passes_by, with_values
-from tickgate.nodes.expressions import Expression, ExpressionError, refuse_unless_plain
 from tickgate.nodes.flow import FlowNode
 from tickgate.nodes.ports import RECORDS_IN, RECORDS_OUT
 from tickgate.nodes.stream import Stream
 from tickgate.readings import Record, Value
+from tickgate.readings.expressions import Expression, ExpressionError, refuse_unless_plain
 from tickgate.readings.fields import MAX_DECIMALS
 from tickgate.readings.numbers import rounded
 

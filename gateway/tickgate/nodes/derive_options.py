@@ -9,9 +9,9 @@ from tickgate.kit import Duration, option
 from tickgate.nodes._reporting import Home
 from tickgate.nodes._results import check_result_names
 from tickgate.nodes.derive import Derive, Formula
-from tickgate.nodes.expressions import Expression
 from tickgate.nodes.options import NodeContext, NodeOptions
 from tickgate.readings import Field
+from tickgate.readings.expressions import Expression
 
 if TYPE_CHECKING:
     from tickgate.nodes._inputs import Names

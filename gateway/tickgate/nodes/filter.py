@@ -7,10 +7,10 @@ from tickgate.core import Message
 from tickgate.nodes._failures import Failures, diagnosed
 from tickgate.nodes._reporting import Diagnosing, Fault, Sender
 from tickgate.nodes._series import RecentValues, passes_by
-from tickgate.nodes.expressions import Expression, ExpressionError, refuse_unless_plain
 from tickgate.nodes.flow import FlowNode
 from tickgate.nodes.ports import ANY_IN, ANY_OUT, RECORDS_IN, RECORDS_OUT
 from tickgate.readings import Record, Value
+from tickgate.readings.expressions import Expression, ExpressionError, refuse_unless_plain
 
 
 class Filter(FlowNode, Diagnosing):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from tickgate.core import Node
 from tickgate.kit import Duration, OptionError, option
-from tickgate.nodes.expressions import Expression, ExpressionError
 from tickgate.nodes.filter import Filter
 from tickgate.nodes.options import NodeContext, NodeOptions
+from tickgate.readings.expressions import Expression, ExpressionError
 
 
 @dataclass

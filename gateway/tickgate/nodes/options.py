@@ -12,7 +12,7 @@ from tickgate.readings import Field
 if TYPE_CHECKING:
     from tickgate.nodes._inputs import Names
     from tickgate.nodes._reporting import Home
-    from tickgate.nodes.expressions import Expression
+    from tickgate.readings.expressions import Expression
 
 SERIES_BYTES = 1500  # A summary of one field, with the last record that went into it.
 

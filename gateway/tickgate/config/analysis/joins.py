@@ -12,7 +12,7 @@ from tickgate.config.toml.problems import Problems, quote
 from tickgate.nodes._reporting import Origin, Supply
 
 if TYPE_CHECKING:
-    from tickgate.nodes.expressions import Expression
+    from tickgate.readings.expressions import Expression
 
 APART = "A plain name is of one source at a time. To join two, write each name as SOURCE.FIELD"
 

@@ -15,7 +15,7 @@ from tickgate.config.toml.problems import Problems, quote, suggest
 from tickgate.kit.drivers import possible_fields_of
 from tickgate.nodes._inputs import DEFAULT_MAX_AGE_S, Input, Names
 from tickgate.nodes._reporting import Origin
-from tickgate.nodes.expressions import STATISTICS, Dotted, Expression
+from tickgate.readings.expressions import STATISTICS, Dotted, Expression
 
 Uses = Mapping[tuple[str, ...], tuple[Expression, Collection[str]]]
 """By each key's path in its table: an expression, and those of its names that must come from outside."""

@@ -20,7 +20,7 @@ from tickgate.config.toml.tables import Reader, keys_of
 from tickgate.devices.buses.addresses import address_type
 from tickgate.devices.outputs.settings import Limits, Rules
 from tickgate.kit import Duration, Field, OptionError, OutputDriver, Setting, option
-from tickgate.nodes.expressions import STATISTICS, Expression, ExpressionError
+from tickgate.readings.expressions import STATISTICS, Expression, ExpressionError
 
 _YEAR_S = 366 * 86400
 _RULE_KEYS = ("on_when", "off_when", "value", "never_when")

@@ -12,8 +12,8 @@ from tickgate.kit.quantities import format_duration
 from tickgate.nodes._inputs import DEFAULT_MAX_AGE_S
 from tickgate.nodes._newest import Newest
 from tickgate.nodes._reporting import Sources
-from tickgate.nodes.expressions import ExpressionError
 from tickgate.readings import Record
+from tickgate.readings.expressions import ExpressionError
 
 _HERE = ""  # The gateway of every record that is held, so that a new name for ours changes nothing.
 _MINUTE_NS = 60 * 10**9

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tickgate.kit import Setting
 from tickgate.nodes._inputs import Names
-from tickgate.nodes.expressions import Expression
+from tickgate.readings.expressions import Expression
 
 
 @dataclass(frozen=True)
