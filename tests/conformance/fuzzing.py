@@ -19,6 +19,7 @@ from tickgate.kit import BadFrame
 HANG_S = 2  # Of CPU, for one input.
 MAX_KEPT, MAX_INPUT_BYTES = 2000, 16_384
 MEASURE_EVERY = 200
+RECOVERY_S = 7200  # A meter on a battery is tried only once an hour.
 
 
 class Hang(BaseException):
