@@ -22,7 +22,7 @@ def test_it_sends_the_vectors_bytes(case):
 
 
 def test_a_pair_a_wrong_mode_and_a_fast_clock_each_give_another_number():
-    chip = Mcp3008Model(FakeWorld({"voltage_0": 1.65, "count_1": 100}))
+    chip = Mcp3008Model(FakeWorld({"voltage_0": 1.65, "count_1": 100}, options={"channel": [0, 1]}))
     assert (count(chip), count(chip, "010000")) == (512, 412)
     assert 512 not in (count(chip, mode=1), count(chip, speed_hz=125_000_000))
 
