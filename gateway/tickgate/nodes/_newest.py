@@ -13,6 +13,7 @@ from tickgate.readings.local_time import LocalTime
 from tickgate.readings.record import TIE_NS, placed_at
 
 _FINAL = "\0final"  # Ends the key of a total's final values, which the next period's follow at once.
+_AHEAD_NS = 10**9
 _FORGOTTEN_S = 86400.0  # A gateway behind a hub may have left for good.
 
 
@@ -74,7 +75,8 @@ class Newest:
             if held and record.stream not in (None, held.stream) and now - held.came_at <= each.max_age_s:
                 continue  # A gateway sends this field in several streams, and they must not take turns.
             part = self._part(each, record)
-            lane = _FINAL if part and part.is_final else LATE if held and read_at.is_before(held.read_at) else ""
+            is_late = held and (read_at.is_before(held.read_at) or _is_from_before_a_sync(record, clock))
+            lane = _FINAL if part and part.is_final else LATE if is_late else ""
             self._held.keep((key + lane, name), _Held(value, read_at, now, record.stream, part))
             taken.add(name)
         if taken:
@@ -198,6 +200,11 @@ class Newest:
 
 def _key(each: Input, record: Record) -> str:
     return record.route_key() if each.source is None else record.gateway
+
+
+def _is_from_before_a_sync(record: Record, clock: Clock) -> bool:
+    """A window that was open when a fast clock was put back ends on a time that has yet to come."""
+    return record.boot is not None and record.time_ns > clock.time_ns() + _AHEAD_NS
 
 
 def _distance_s(one: Moment, other: Moment) -> float | None:
