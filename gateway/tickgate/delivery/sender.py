@@ -78,6 +78,7 @@ class Sender:
         self.is_refused = False  # It is down though connected, and only other records can show why.
         self.last_rejection = self.last_loss = ""
         self.on_set_aside: Callable[[Record], None] | None = None  # For a drill's books.
+        self.awaited_clock_at = -math.inf
         self.waiting_since = math.inf  # When the queue was last empty, if it is not now.
         self.growing_since = math.inf
         self.clock_wait_ends = -math.inf
@@ -212,6 +213,7 @@ class Sender:
             if self.health.state != "up" and not len(backlog):
                 self._note_up()
         if wait_for_clock:
+            self.awaited_clock_at = self._clock.monotonic()
             await self._wait(1, min(_LOOK_AGAIN_S, self.clock_wait_ends - self._clock.monotonic()))
         else:
             await self._wait(1, _LOOK_AGAIN_S if len(backlog) else math.inf)  # The disk may come back.

@@ -23,6 +23,7 @@ AFTER_STATE = "after_state"  # The input for what comes from, or through, a dura
 
 _BRIEF_S = 1.0  # Full for longer than this, the sink counts as not accepting.
 _STALL_S = 30.0  # Records have waited so long, and none has got through: the sink is down.
+_FIRST_SEND_S = 8.0  # What the first batch may take, once the wait for the clock is over.
 _CLOCK_STALL_S = 60.0  # The same while they wait for the clock, which is usual after a start.
 _SAMPLE_S = 30.0
 
@@ -135,7 +136,8 @@ class Sink(Node):
             now - max(sender.waiting_since, sender.health.last_good or -math.inf) - sender.uplink.flush_interval_s
         )
         awaits_clock = now < sender.clock_wait_ends and not backlog.times.is_synced
-        if backlog.queued_count() and waited_s > (_CLOCK_STALL_S if awaits_clock else _STALL_S):
+        is_held_up = awaits_clock or now < sender.awaited_clock_at + _FIRST_SEND_S
+        if backlog.queued_count() and waited_s > (_CLOCK_STALL_S if is_held_up else _STALL_S):
             from tickgate.delivery.sink_problems import why_stalled
 
             sender.health.down(why_stalled(sender, awaits_clock))

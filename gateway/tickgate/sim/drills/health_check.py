@@ -43,7 +43,7 @@ class HealthCheck(LifecycleListener):
         self._timer: asyncio.TimerHandle | None = None
         self._started_at = self._changed_at = self._looked_at = self._loop.time()
         self._calm_s = _CALM_LOOK_EVERY_S
-        self._was_clock_right = not machine.clock_awaits_sync()
+        self._was_clock_right, self._synced_at = not machine.clock_awaits_sync(), -math.inf
         self._named_at: dict[_Part, float] = {}  # When the status last had a problem of it, or the part was new.
         self._named: list[_Part] = []  # At the last look.
         self._held_at: dict[str, float] = {}  # When a full edge last held each source up.
@@ -86,7 +86,8 @@ class HealthCheck(LifecycleListener):
             self._named_at |= dict.fromkeys(self._named, now)
         self._looked_at, self._named = now, [(problem.kind, problem.name) for problem in problems]
         self._report.health.checked += 1
-        self._was_clock_right |= self._world.clock_right_for_s(now) > self._slack_s
+        if not self._was_clock_right and self._world.clock_right_for_s(now) > self._slack_s:
+            self._was_clock_right, self._synced_at = True, now
         if is_calm:
             return
         self._held_at |= {source.name: now for source in self._gateway.topology.sources if source.has_outbox()}
@@ -120,7 +121,7 @@ class HealthCheck(LifecycleListener):
             )
             yield from ((("output", each.name), effect) for effect in found)
         for sink in topology.sinks:
-            awaits_clock = not self._was_clock_right
+            awaits_clock = not self._was_clock_right or self._loop.time() < self._synced_at + effects.CLOCK_STEP_S
             found = effects.on_sink(world.uplink(sink.name), world.active(sink.name), awaits_clock)
             yield from ((("sink", sink.name), effect) for effect in found)
         found = effects.on_disk(world.active("disk"), world.write_failed_at, self._machine.card.asked_at)
