@@ -54,3 +54,28 @@ def test_records_in_a_commit_that_hangs_at_the_stop_are_in_the_books():
 
 def test_a_wrong_clock_stays_a_problem_when_it_steps_again():
     passing(AIR + CLOUD, 70, "step clock by -1d at 10s for 26s; step clock by -1d at 31s for 30s")
+
+
+def test_a_fast_clock_that_syncs_does_not_drop_an_output_behind_a_window():
+    graph = f"""{AIR}{CLOUD}
+    node.mean = {{ type = "window", every = "10s", from = ["air"] }}
+    output.fan = {{ driver = "gpio", pin = 20, from = ["mean"], on_when = "humidity > 0" }}
+    """
+    assert passing(graph, 60, "unsync clock by 1d for 34s").books.terminals["fan"].switchings == 2
+
+
+@pytest.mark.parametrize("unsynced_s", [37, 100])
+def test_a_sink_is_not_down_for_the_time_that_it_waited_for_the_clock(unsynced_s, monkeypatch):
+    downs = []
+    monkeypatch.setattr("tickgate.delivery.sink_problems.why_stalled", lambda *_: downs.append(1) or "stalled")
+    passing(AIR + CLOUD, 70, f"unsync clock by 1d for {unsynced_s}s; slow cloud by 3s")
+    assert downs == []
+
+
+def test_the_books_have_denied_records_that_a_frozen_disk_holds_at_the_stop():
+    graph = f"""{AIR.replace("5s", "6s")}{CLOUD}
+    node.mean = {{ type = "window", every = "10s", from = ["air"] }}
+    output.fan = {{ driver = "gpio", pin = 20, every = "3s" }}
+    """
+    faults = "deny cloud.air at 55s; fill disk at 61s for 48s; freeze disk at 138s for 44s; restart gateway at 141s"
+    assert run_drill(parse_graph(graph), 175, [faults], file=GraphFile(Path("graph.toml"), graph)).books.errors == []

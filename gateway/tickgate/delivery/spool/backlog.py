@@ -274,7 +274,7 @@ class Backlog:
 
     async def _transact_load(self, lane: RecordQueue, reads: bool) -> bool:
         async with self._disk.turn:
-            pending = self._empty_commit()
+            pending = self._being_stored = self._empty_commit()
             aside = self._parts(pending)[len(self._lanes) :]
             for side_lane, part in aside:
                 side_lane.hand_over(part)
@@ -283,6 +283,7 @@ class Backlog:
             try:
                 await self._disk.transact(pending.write)
             except DiskFault:
+                self._being_stored = None
                 for side_lane, part in aside:
                     side_lane.take_back(part)
                 self._load_after = asyncio.get_running_loop().time() + _LOAD_RETRY_S

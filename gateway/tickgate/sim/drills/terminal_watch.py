@@ -223,7 +223,8 @@ class Watch:
 
     def _judge_rest(self, off_s: float) -> None:
         limits, grounds = self.plan.limits, self.grounds
-        is_for_safety = limits.safe is True and (grounds is None or self._has_safety_reason(grounds))
+        is_starting = self.output is not None and self.output.writer.writes == 0
+        is_for_safety = limits.safe is True and (grounds is None or is_starting or self._has_safety_reason(grounds))
         if off_s < limits.min_off_s - _TIE_S and not (is_for_safety or self._ran_by_fault):
             self._tell("min_off", f"it went on after only {off_s:.1f} s off, and `min_off` is {limits.min_off_s:g} s")
 
