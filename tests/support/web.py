@@ -12,6 +12,7 @@ class Request:
     headers: Message
     body: bytes
     client_port: int
+    method: str = "POST"
 
 
 class WebServer:
@@ -25,8 +26,10 @@ class WebServer:
             protocol_version = "HTTP/1.1"
 
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                owner.requests.append(request := Request(self.path, self.headers, body, self.client_address[1]))
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                owner.requests.append(
+                    request := Request(self.path, self.headers, body, self.client_address[1], self.command)
+                )
                 reply = owner.answer(request)
                 status, content, headers = (reply, b"", {}) if isinstance(reply, int) else reply
                 self.send_response_only(status)
@@ -34,6 +37,8 @@ class WebServer:
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(content)
+
+            do_GET = do_PUT = do_POST  # noqa: N815
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.handle_error = lambda *_: None  # Clients hang up on purpose.

@@ -29,7 +29,7 @@ def labels(point):
 
 
 def encode(*records, **declared):
-    return Otlp("http://127.0.0.1").payload(records, {("air", None): declared})
+    return Otlp("http://127.0.0.1")._post_of(records, {("air", None): declared}).body
 
 
 def test_each_kind_of_field_becomes_its_kind_of_metric():

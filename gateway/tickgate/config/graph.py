@@ -97,7 +97,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     flow = FieldFlow(reader.problems, origins, nodes)
     sink_tables = sink_tables or _default_sink(wiring, options, [*origins, *node_tables])
     planned = (_plan_sink(reader, wiring, flow, name, table, origins, nodes) for name, table in sink_tables.items())
-    sinks = [sink for sink in planned if sink]
+    sinks, taken = [sink for sink in planned if sink], [*origins, *node_tables, *sink_tables]
+    nodes, sinks = _connect_templates(reader.problems, origins, nodes, sinks, taken, gateway.timezone)
     reader.problems.raise_errors()
     if any(output.remote for output in outputs):
         from tickgate.config.sections.remotes import connect_remotes
@@ -174,6 +175,21 @@ def _resolve(
     from tickgate.config.sections.outputs import connect_outputs
 
     return nodes, connect_outputs(reader, wiring, resolver, tables["output"])
+
+
+def _connect_templates(
+    problems: Problems,
+    origins: Mapping[str, SourcePlan | None],
+    nodes: list[NodePlan],
+    sinks: list[SinkPlan],
+    taken: list[str],
+    timezone: str,
+) -> tuple[list[NodePlan], list[SinkPlan]]:
+    if not any(getattr(sink.uplink, "_templates", None) for sink in sinks):
+        return nodes, sinks
+    from tickgate.config.sections.templates import connect_templates
+
+    return connect_templates(problems, origins, nodes, sinks, taken, timezone)
 
 
 def _check_sinks(problems: Problems, plan: GraphPlan) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tickgate.devices.sources.calibration import Calibration
     from tickgate.kit import OutputDriver
     from tickgate.net.mqtt.options import BrokerOptions
+    from tickgate.nodes._inputs import Needs
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
 Streams = Mapping[str, Mapping[Origin, Mapping[str, Field]]]
@@ -51,6 +52,7 @@ class EdgePlan:
     capacity: int
     fields: frozenset[str] | None = None
     entry: int = field(default=0, compare=False)  # Its place in `from`.
+    needs: "Needs | None" = None  # Into a sink with templates: the records that have anything to say in them.
 
     @property
     def label(self) -> str:

@@ -130,6 +130,8 @@ class Spooler:
 
     async def close(self, sinks: Sequence[Sink]) -> None:
         """Store every state and every spool's undelivered records. The graph and the senders have stopped."""
+        for backlog in _spooled(sinks):
+            backlog.is_closing = True
         saving = asyncio.create_task(self.checkpoints.save_last(_spooled(sinks)))
         await asyncio.wait([saving], timeout=_LAST_SAVE_S)
         is_saved = saving.done() and saving.result()

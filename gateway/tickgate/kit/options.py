@@ -14,6 +14,8 @@ Size = Annotated[int, "size"]  # Written "256MB", held in bytes.
 class OptionError(ValueError):
     """Raised from `__post_init__`; `tickgate check` reports it at the line of `key`."""
 
+    _within: tuple[str | int, ...] = ()  # The place in the key's own table.
+
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key

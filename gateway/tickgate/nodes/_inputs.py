@@ -47,6 +47,20 @@ class Input(NamedTuple):
         return "state" if kind == "event" else kind
 
 
+class Needs(NamedTuple):
+    """A record meets them if it has one of the `fields` and is of the `source`. Either may be left open."""
+
+    fields: frozenset[str]
+    source: str | None = None
+    stream: str | None = None
+    any_stream: bool = False
+
+    def are_met(self, record: Record) -> bool:
+        if self.source and not (record.source == self.source and (self.any_stream or record.stream == self.stream)):
+            return False
+        return not self.fields or not self.fields.isdisjoint(record.values)
+
+
 class Names(NamedTuple):
     inputs: Mapping[str, Input]
     hours: Mapping[str, Hours]

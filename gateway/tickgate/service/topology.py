@@ -144,7 +144,7 @@ class Topology:
     def _watch_rules(self, old: "RuleWatch | None") -> "RuleWatch | None":
         if old:
             old.yield_to(self.nodes)
-        if not self.nodes and not any(planned.fields for planned, _ in self._planned):
+        if not self.nodes and not any(planned.fields or planned.needs for planned, _ in self._planned):
             return None
         from tickgate.nodes._reporting import Sources
         from tickgate.service.rules.watch import RuleWatch

@@ -82,6 +82,11 @@ class Resolver:
                 )
         return Names(inputs, {name: hours for each, _ in uses.values() for name, hours in each.hours.items()})
 
+    def origins_of(self, edges: Sequence[EdgePlan], field: str) -> list[Origin]:
+        """Those that may bring the field by these edges."""
+        table = _Table(self, edges, reads_levels=False)
+        return [origin for origin in table._supplies if table._evidence([origin], field)]
+
     def _compare_units(self, at: KeyPath, inputs: Mapping[str, Input]) -> None:
         units = {
             each.declared.unit: name for name, each in inputs.items() if each.declared and each.statistic != "count"

@@ -8,16 +8,18 @@ _EXPRESSIONS = {"expression", "where", "when", "routes", "equals"}
 _VERBATIM = {"pattern", "request", "on_text", "off_text", "end", "unit", "labels", "summary", "values"}
 _LEFT_ALONE = _TEMPLATES | _EXPRESSIONS | _VERBATIM | {"options", "sim"}
 
-_PLACEHOLDER = re.compile(r"\$\{[^{}]{1,80}\}|\{ ?[A-Za-z_][\w.]{0,80} ?\}")
+_VARIABLE = re.compile(r"\$\{[^{}]{1,80}\}")
+_PLACEHOLDER = re.compile(_VARIABLE.pattern + r"|\{ ?[A-Za-z_][\w.]{0,80} ?\}")
 _PASSWORD = re.compile(r"(://[^:/@]*:)(?!\$\{\w+\}@)[^/]*@")  # It may hold anything, unless it is just a variable.
 
 
-def placeholder_fault(key: str, given: object, is_secret: bool) -> str | None:
-    if key in _LEFT_ALONE:
+def placeholder_fault(key: str, given: object, is_secret: bool, is_template: bool = False) -> str | None:
+    if key in _LEFT_ALONE or (is_template and key not in ("url", "headers")):
         return None
+    pattern = _VARIABLE if is_template else _PLACEHOLDER
     texts = given.values() if isinstance(given, dict) else given if isinstance(given, list) else [given]
     for text in texts:
-        if isinstance(text, str) and "{" in text and (found := _PLACEHOLDER.search(_PASSWORD.sub(r"\1", text, 1))):
+        if isinstance(text, str) and "{" in text and (found := pattern.search(_PASSWORD.sub(r"\1", text, 1))):
             return _explain(key, found[0], is_secret)
     return None
 

@@ -95,7 +95,7 @@ class Reader:
                 count = self.problems.count
                 value = self._checked(key, table[name], (*path, name))
                 if self.problems.count == count and is_ours(cls) and key.metadata:  # A plug-in's may take a template.
-                    self._refuse_placeholder(key, table[name], (*path, name))
+                    self._refuse_placeholder(key, table[name], (*path, name), getattr(cls, "_template_keys", ()))
                 if self.problems.count == count:
                     arguments[key.attribute] = value
             elif key.default is dataclasses.MISSING:
@@ -112,7 +112,7 @@ class Reader:
             return cls(**arguments)
         except OptionError as error:
             if all_good or error.key in arguments:
-                self.problems.error((*path, error.key), str(error))
+                self.problems.error((*path, error.key, *error._within), str(error))
         except ValueError as error:
             self.problems.error(path, str(error))
         except Exception as error:
@@ -131,8 +131,8 @@ class Reader:
         self.refuse_unknown(table, path, cls)
         return self.build(cls, table, path) if isinstance(value, dict) else None
 
-    def _refuse_placeholder(self, key: Key, given: object, path: KeyPath) -> None:
-        if fault := placeholder_fault(key.name, given, key.metadata.get("secret", False)):
+    def _refuse_placeholder(self, key: Key, given: object, path: KeyPath, templates: tuple[str, ...]) -> None:
+        if fault := placeholder_fault(key.name, given, key.metadata.get("secret", False), key.name in templates):
             self.problems.error(path, fault)
 
     def _checked(self, key: Key, given: object, path: KeyPath) -> Any:

@@ -5,7 +5,8 @@ Invariants:
   and stored ones take turns.
 - A record leaves only by `ack` or `dead_letter`, or is counted in `merged` or `dropped`.
 - A record that moves to a side lane is stored there by the transaction that deletes its old row, or an earlier one.
-- A stored row is deleted only after all of it has left, so a crash can repeat a record but not lose one.
+- A stored row is deleted only after all of it has left, or trimmed at a stop, so a crash can repeat a record
+  but not lose one.
 - A record's time is fixed before its first attempt, and a row that holds an attempted record is marked as sent.
 """
 
@@ -38,6 +39,7 @@ class Backlog:
         self._disk = disk
         self._lanes = RecordQueue((sink, EVENTS)), RecordQueue((sink, READINGS))
         self._is_held = False
+        self.is_closing = False  # Its sender has stopped for good.
         self.withheld: list[Record] = []  # Neither sent nor stored until the disk takes checkpoints again.
         self._dead_letters: list[str] = []
         self._dead_letters_since = math.inf
@@ -156,6 +158,8 @@ class Backlog:
                 lane.put_back_unattempted()
                 if lane.unstored and not lane.live.records:
                     self._keep_live(lane)
+            if self.is_closing:
+                lane.trim(part)
             lane.hand_over(part)
         return pending
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tickgate.delivery.spool.disk_queue import DiskQueue, Losses, SpoolRules
 from tickgate.delivery.spool.record_queue import InFlight, LaneCommit
-from tickgate.delivery.store.database import DEAD_LETTERS, Store
+from tickgate.delivery.store.database import DEAD_LETTERS, Store, compress
 from tickgate.readings.timekeeper import Timekeeper
 
 
@@ -24,6 +24,12 @@ class PendingCommit:
         """On the disk's thread. It runs again if the store proves damaged."""
         for lane in self.lanes:
             store.delete(lane.key, lane.acked_rows)
+            for rows, left in lane.trimmed:
+                store.delete(lane.key, rows)
+                size = math.ceil(len(left) / len(rows))
+                for at, row in enumerate(sorted(rows)):
+                    if lines := [record.to_json() for record in left[at * size : (at + 1) * size]]:
+                        store.insert(lane.key, compress(lines), len(lines), sent=True, at=row)
         in_flight = [row for lane in self.lanes for row in lane.rows_in_flight]
         queue = DiskQueue(store, self.sink, self.rules, self.times, in_flight)
         queue.append(DEAD_LETTERS, self.dead_letters)

@@ -35,6 +35,7 @@ class LaneCommit:
     unstored: list[Record] = field(default_factory=list)
     unstored_since: float = math.inf
     unstored_sent: int = 0
+    trimmed: list[tuple[list[int], list[Record]]] = field(default_factory=list)  # Rows, and what is left of them.
     loads: bool = False  # Whether to read the oldest rows back.
     # What `write` finds:
     live_rows: list[int] = field(default_factory=list)
@@ -126,6 +127,12 @@ class RecordQueue:
         part.unstored, part.unstored_since, part.unstored_sent = self.unstored, self.unstored_since, self.unstored_sent
         self.unstored, self.unstored_since, self.unstored_sent = [], math.inf, 0
         self.stored += len(part.unstored)
+
+    def trim(self, part: LaneCommit) -> None:
+        """Have the last transaction take what has been delivered out of its rows, or the next run would repeat it."""
+        part.trimmed = [
+            (each.rows, list(each.records)) for each in (self.live, self.loaded) if each.is_begun and each.rows
+        ]
 
     def take_back(self, part: LaneCommit) -> None:
         """The transaction has failed."""

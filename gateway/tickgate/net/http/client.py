@@ -59,14 +59,14 @@ class Client:
             Login(self._options, self._token_scheme)  # A missing secret shows now, before any record is committed to.
             self._open()
 
-    def post(self, target: str, body: bytes, headers: Mapping[str, str]) -> Reply:
+    def post(self, target: str, body: bytes | None, headers: Mapping[str, str], method: str = "POST") -> Reply:
         with self._call():
             login = Login(self._options, self._token_scheme)
             headers = {"User-Agent": "tickgate", **login.headers, **headers}
             if self._sock is not None and time.monotonic() - self._used_at < MAX_IDLE_S:
                 with suppress(*_HUNG_UP):  # A server may close an idle connection at any moment.
-                    return self._exchange(self._sock, target, body, headers, login)
-            return self._exchange(self._open(), target, body, headers, login)
+                    return self._exchange(self._sock, method, target, body, headers, login)
+            return self._exchange(self._open(), method, target, body, headers, login)
 
     def close(self) -> None:
         """From any thread. A call under way closes the connection as it ends."""
@@ -107,15 +107,23 @@ class Client:
         return self._sock
 
     def _exchange(
-        self, sock: socket.socket, target: str, body: bytes, headers: Mapping[str, str], login: Login
+        self,
+        sock: socket.socket,
+        method: str,
+        target: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        login: Login,
     ) -> Reply:
         address, timeout_s = self._options.address, self._options.timeout
         connection = http.client.HTTPConnection(address.host, address.port)
         connection.response_class = _FinalResponse
         connection.default_port = 443 if address.uses_tls else 80  # Which the Host header leaves out.
-        connection.sock = TimedSocket(sock, timeout_s, time.monotonic() + longest_exchange_s(timeout_s, len(body)))
+        connection.sock = TimedSocket(
+            sock, timeout_s, time.monotonic() + longest_exchange_s(timeout_s, len(body or b""))
+        )
         with suppress(*_HUNG_UP):  # A server may answer 413 or 401, and hang up, before it has read the body.
-            connection.request("POST", target, body, headers)
+            connection.request(method, target, body, headers)
         with connection.getresponse() as response:
             content = response.read(MAX_REPLY_BYTES)
             if response.will_close or not response.isclosed() or response.status >= 300:

@@ -7,12 +7,12 @@ from urllib.parse import unquote
 _OUR_HEADERS = ("content-type", "content-length", "content-encoding", "transfer-encoding", "idempotency-key")
 
 
-def find_header_fault(headers: Mapping[str, str]) -> str | None:
+def find_header_fault(headers: Mapping[str, str], *, but_content_type: bool = False) -> str | None:
     """It quotes nothing, since a secret may be anywhere in a mistyped header."""
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or not re.fullmatch(r"[ -~]+", value):
             return "a header is a name of letters, digits and -, and a value of printable ASCII on one line"
-        if name.lower() in _OUR_HEADERS:
+        if name.lower() in _OUR_HEADERS and not (but_content_type and name.lower() == "content-type"):
             return f"the gateway sets {name} itself; take it out"
     return None
 

@@ -44,6 +44,8 @@ class WebOptions:
     url_file: Path | None = option(None, help="a file, or a systemd credential, that holds the url")
     url_env: str | None = option(None, help="an environment variable that holds the url", secret=True)
 
+    _may_set_content_type = False
+
     def __post_init__(self) -> None:
         is_apart = is_url_kept_apart(self.url, self.url_file, self.url_env, _URL_HELP)
         self.address = UNREAD if is_apart else _parse_url(self.url)
@@ -51,7 +53,7 @@ class WebOptions:
         check_secret_options("password", self.password_file, self.password_env)
         check_secret_options("headers", self.headers_file, self.headers_env)
         check_tls_options(self.address.uses_tls, self.ca_file, self.cert_file, self.key_file)
-        if fault := find_header_fault(self.headers):
+        if fault := find_header_fault(self.headers, but_content_type=self._may_set_content_type):
             raise OptionError("headers", fault)
         self._check_login()
 

@@ -15,7 +15,7 @@ _ADVICE = {
     401: "Check the token, password or headers.",
     403: "Check the token, password or headers, and that they allow writing.",
     404: "Check the path in the url.",
-    405: "Check the path in the url, which must take a POST.",
+    405: "Check the path in the url, which must take this sink's method.",
     415: "Check that the url takes this format, and gzip if that is on.",
     429: "It asks for fewer requests.",
 }

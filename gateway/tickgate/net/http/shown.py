@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from tickgate.net.http.options import WebOptions
 
-_HIDDEN = "***"
+HIDDEN = "***"
 _SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|auth|credential|cookie|signature|key$|^(pw|psk|pin|sig|appid)$")
 _TOKEN_CHARACTERS = 12  # A shorter step of a path is taken for a plain word.
 
@@ -18,9 +18,9 @@ def is_secret_name(name: str) -> bool:
 def show_request(
     options: WebOptions, method: str, target: str, headers: Mapping[str, str], body: bytes | None
 ) -> dict[str, object]:
-    shown = {name: _HIDDEN if is_secret_name(name) else value for name, value in headers.items()}
+    shown = {name: HIDDEN if is_secret_name(name) else value for name, value in headers.items()}
     if options.token_file or options.token_env or options.username or options.address.username:
-        shown["Authorization"] = _HIDDEN
+        shown["Authorization"] = HIDDEN
     if options.gzip and body is not None:
         shown["Content-Encoding"] = "gzip"
     request: dict[str, object] = {"method": method, "url": _show_url(options, target), "headers": shown}
@@ -31,10 +31,10 @@ def _show_url(options: WebOptions, target: str) -> str:
     address = options.address
     path, mark, query = target.partition("?")
     written_steps, written_pairs = address.path.split("/"), address.query.split("&")
-    steps = [_HIDDEN if step in written_steps and len(step) >= _TOKEN_CHARACTERS else step for step in path.split("/")]
+    steps = [HIDDEN if step in written_steps and len(step) >= _TOKEN_CHARACTERS else step for step in path.split("/")]
     pairs = [_show_pair(pair, pair in written_pairs) for pair in query.split("&") if pair]
     if not address.host:
-        server, steps = _HIDDEN, steps if path != "/" else []
+        server, steps = HIDDEN, steps if path != "/" else []
     elif address.uses_tls:
         server = f"https://{address}".removesuffix(":443")
     else:
@@ -46,4 +46,4 @@ def _show_pair(pair: str, is_in_url: bool) -> str:
     name, equals, _ = pair.partition("=")
     if not (is_in_url or is_secret_name(unquote(name))):
         return pair
-    return f"{name}={_HIDDEN}" if equals else _HIDDEN
+    return f"{name}={HIDDEN}" if equals else HIDDEN

@@ -1,7 +1,7 @@
 """Records as MQTT messages: packing them within a size limit. Nothing here needs a connection."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tickgate.net.mqtt.topics import Template
@@ -11,6 +11,9 @@ from tickgate.readings.fields import Value
 MAX_PACKET_BYTES = 268_435_455  # The protocol's own limit.
 _MAX_TOPIC_BYTES = 65_535
 _HEADER_BYTES = 10  # At most: type 1, length 4, topic length 2, packet id 2, properties 1.
+
+
+Encode = Callable[[Record], str]
 
 
 class TooLarge(ValueError):
@@ -41,8 +44,12 @@ def fits(message: Publish, max_packet_bytes: int) -> bool:
     return len(message.payload) <= _room_bytes(message.topic, max_packet_bytes)
 
 
-def pack_singly(records: Sequence[Record], topics: Template, max_packet_bytes: int) -> list[Publish]:
-    messages = [Publish(topics.for_record(record), record.to_json().encode(), (record.id,)) for record in records]
+def pack_singly(
+    records: Sequence[Record], topics: Template, max_packet_bytes: int, encode: Encode = Record.to_json
+) -> list[Publish]:
+    messages = [
+        Publish(topics.for_record(record), encode(record).encode(errors="replace"), (record.id,)) for record in records
+    ]
     return _all_fitting(messages, max_packet_bytes)
 
 
@@ -56,7 +63,11 @@ def pack_fields(records: Sequence[Record], topics: Template, max_packet_bytes: i
 
 
 def pack_arrays(
-    records: Sequence[Record], topics: Template, max_packet_bytes: int, max_array_bytes: int
+    records: Sequence[Record],
+    topics: Template,
+    max_packet_bytes: int,
+    max_array_bytes: int,
+    encode: Encode = Record.to_json,
 ) -> list[Publish]:
     """Each topic's records, in order, as JSON arrays. A record over `max_array_bytes` gets an array to itself."""
     by_topic: dict[str, list[Record]] = {}
@@ -70,7 +81,7 @@ def pack_arrays(
         ids: list[str] = []
         size_bytes = 1
         for record in group:
-            text = record.to_json()  # ASCII, so its length is its size.
+            text = encode(record)  # ASCII, so its length is its size.
             if len(text) + 2 > room_bytes:
                 raise _too_large(topic, max_packet_bytes)
             if texts and size_bytes + len(text) + 1 > full_bytes:

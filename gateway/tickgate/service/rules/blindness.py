@@ -30,6 +30,9 @@ class Blindness:
             taps = [(tap, sent) for tap, sent in self._taps if name in (tap.selected or ())]
             if found := self._never(name, taps) or self._no_longer(name, taps):
                 yield f"its `fields` has {quote(name)}, {found[0]}", found[1]
+        for name in sorted({name for tap, _ in self._taps if tap.needs for name in tap.needs.fields}):
+            if found := self._never(name, self._taps) or self._no_longer(name, self._taps):
+                yield f"its template needs {quote(name)}, {found[0]}", found[1]
 
     def of_node(self, node: NodePlan) -> Iterator[Finding]:
         needs = needs_of(node)

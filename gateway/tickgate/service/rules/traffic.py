@@ -2,10 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from tickgate.core import Clock, Message
 from tickgate.nodes._reporting import Sender
 from tickgate.readings import Record, Value
+
+if TYPE_CHECKING:
+    from tickgate.nodes._inputs import Needs
 
 MAX_SERIES = 512  # For one place. A hub has more, and its first ones stand for the rest.
 
@@ -85,10 +89,12 @@ class Tap(Traffic):
     def __init__(self, clock: Clock, selected: Collection[str] | None) -> None:
         super().__init__(clock)
         self.selected = selected
+        self.needs: Needs | None = None
 
     def __call__(self, record: Record) -> Record | None:
         self.note(record)
-        return record if self.selected is None else record.select(self.selected)
+        chosen = record if self.selected is None else record.select(self.selected)
+        return None if chosen and self.needs and not self.needs.are_met(chosen) else chosen
 
 
 class Results(Traffic):

@@ -29,9 +29,10 @@ class RuleWatch:
         self.taps: dict[str, list[tuple[EdgePlan, Tap]]] = {}  # By the node or sink that the edge leads to.
         needs = {each.name: needs_of(each) for each in plan.nodes}
         for planned, edge in edges:
-            if wanted := {*needs.get(edge.target.name, ()), *(planned.fields or ())}:
+            named = planned.needs.fields if planned.needs else ()
+            if (wanted := {*needs.get(edge.target.name, ()), *(planned.fields or ()), *named}) or planned.needs:
                 tap = edge._select if isinstance(edge._select, Tap) else Tap(clock, planned.fields)
-                tap.wanted = wanted
+                tap.wanted, tap.needs = wanted, planned.needs
                 tap.forget(partial(self._is_gone, planned.node))
                 edge._select, edge._screens = tap, True
                 self.taps.setdefault(edge.target.name, []).append((planned, tap))

@@ -103,7 +103,7 @@ class TimeCheck(GraphObserver, LifecycleListener):
             self._note_total(node.name, record)
             return
         if record.source == node.name:
-            self._note_joint(record)
+            self._note_joint(record, getattr(node, "_cause", self._handled))
             return
         spans, start_ns = [], record.start_ns
         if (
@@ -143,9 +143,9 @@ class TimeCheck(GraphObserver, LifecycleListener):
         held = node.pending() if isinstance(node, Window) else ()
         return {each.boot for each in held if each.source == result.source} - {None, result.boot}
 
-    def _note_joint(self, record: Record) -> None:
+    def _note_joint(self, record: Record, cause: object) -> None:
         """A result of several sources was read when the record that caused it was, or else when it was made."""
-        cause, span = self._handled, (self._machine.true_time_ns(),) * 2
+        span = (self._machine.true_time_ns(),) * 2
         if isinstance(cause, Record) and (cause.gateway, cause.source) not in self._own:
             return
         self._own.add((record.gateway, record.source))

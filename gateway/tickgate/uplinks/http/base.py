@@ -5,7 +5,7 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from tickgate.kit.blocking import Hung
 from tickgate.kit.options import option
@@ -19,6 +19,15 @@ Fields = Mapping[Origin, Mapping[str, Field]]
 
 _GZIP_WBITS = 31
 _ABOUT_EMPTINESS = r"(?i)empty|requires points|at least (1|one)|too.short|\bno (data|points|records|body|lines)"
+
+
+class Post(NamedTuple):
+    """A request, before its login and its compression."""
+
+    method: str
+    target: str
+    headers: dict[str, str]
+    body: bytes | None
 
 
 @dataclass
@@ -39,25 +48,23 @@ class WebUplink(WebOptions, Uplink):
     def flush_interval_s(self) -> float:
         return 0.5  # A request's headers outweigh a record.
 
-    def payload(self, records: Sequence[Record], fields: Fields) -> bytes:
-        """The request's body as it is sent. It needs no connection and no secret."""
-        body = self._encode(records, fields)
-        return zlib.compress(body, wbits=_GZIP_WBITS) if self.gzip else body
-
     def wire_bytes(self, records: Sequence[Record], context: UplinkContext, idle_s: float) -> int:
         from tickgate.net.traffic import post_bytes
 
         if not records:
             return 0
-        body = self.payload(records, context.fields)
-        return post_bytes(len(body), uses_tls=self.address.uses_tls, connects=idle_s >= MAX_IDLE_S)
+        post = self._post_of(records, context.fields)
+        size = len(self._compressed(post.body) or b"") + max(0, len(post.target) - len(self._target()))
+        return post_bytes(size, uses_tls=self.address.uses_tls, connects=idle_s >= MAX_IDLE_S)
 
     def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
         from tickgate.net.http.shown import show_request
 
-        self._context = context
-        headers = self.headers | {"Content-Type": self.content_type}
-        return [show_request(self, "POST", self._target(), headers, self._encode(records, context.fields))]
+        method, target, headers, body = self._post_of(records, context.fields)
+        if body is not None:
+            body = self._hide(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        own = {name.title(): value for name, value in self.headers.items()}
+        return [show_request(self, method, target, own | headers, body)]
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         self._context = context
@@ -80,15 +87,16 @@ class WebUplink(WebOptions, Uplink):
 
     async def send(self, records: Sequence[Record]) -> Outcome:
         try:
-            body = self.payload(records, self._context.fields)
+            post = self._post_of(records, self._context.fields)
         except (ValueError, OverflowError) as error:
             return Rejected(f"it cannot be put in this sink's format: {error}")
-        target, headers = self._target(), self._batch_headers(records) | {"Content-Type": self.content_type}
-        if self.gzip:
+        body, headers = self._compressed(post.body), self._batch_headers(records) | post.headers
+        if self.gzip and body is not None:
             headers["Content-Encoding"] = "gzip"
         try:
             reply = await self._context.run_blocking(
-                lambda: self._client.post(target, body, headers), self._client.longest_s(len(body))
+                lambda: self._client.post(post.target, body, headers, post.method),
+                self._client.longest_s(len(body or b"")),
             )
         except (WebError, Hung) as error:
             return self._unreached(error)
@@ -103,6 +111,17 @@ class WebUplink(WebOptions, Uplink):
     @abstractmethod
     def _target(self) -> str:
         """The path and query."""
+
+    def _post_of(self, records: Sequence[Record], fields: Fields) -> Post:
+        """It needs no connection and no secret. Raises ValueError."""
+        return Post("POST", self._target(), {"Content-Type": self.content_type}, self._encode(records, fields))
+
+    def _compressed(self, body: bytes | None) -> bytes | None:
+        return zlib.compress(body, wbits=_GZIP_WBITS) if self.gzip and body is not None else body
+
+    def _hide(self, text: str) -> str:
+        """Any secret that is written in the graph file, and goes in the body."""
+        return text
 
     def _token_scheme(self) -> str:
         return "Bearer"

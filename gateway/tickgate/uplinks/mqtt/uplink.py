@@ -3,13 +3,21 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tickgate.kit.options import OptionError, option
+from tickgate.kit.options import Duration, OptionError, option
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
 from tickgate.net.mqtt import reasons
 from tickgate.net.mqtt.dial import LinkError
-from tickgate.net.mqtt.messages import MAX_PACKET_BYTES, Publish, TooLarge, pack_arrays, pack_fields, pack_singly
+from tickgate.net.mqtt.messages import (
+    MAX_PACKET_BYTES,
+    Encode,
+    Publish,
+    TooLarge,
+    pack_arrays,
+    pack_fields,
+    pack_singly,
+)
 from tickgate.net.mqtt.options import PublisherOptions
 from tickgate.net.mqtt.topics import RECORD_NAMES, Template
 from tickgate.readings import Record
@@ -34,6 +42,11 @@ class Mqtt(PublisherOptions, Uplink):
     retain: bool = option(False, help="have the broker keep each topic's newest message for new subscribers")
     batch: bool = option(False, help="make each message a JSON array of one topic's records")
     max_rate: float | None = option(None, help="the most messages a second, for a broker with a limit", min=0.1)
+    payload: str | None = option(None, help="a template for each record's message, as text")
+    json: Any = option(None, help="a template for each record's message, as a table that becomes JSON")
+    max_age: Duration | None = option(None, help="how old a value may be, where templates name several sources", min=0)
+
+    _template_keys = ("payload", "json")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +59,11 @@ class Mqtt(PublisherOptions, Uplink):
         self._status = None if self.status_topic is False else Template("status_topic", self.status_topic, ["gateway"])
         if self._status and self._status.text == self.topics.text.removesuffix("/{stream}"):
             raise OptionError("topic", "is the status topic too; add a level such as {source}, or set status_topic")
+        self._encode: Encode = Record.to_json
+        if self.payload is not None or self.json is not None:
+            self._read_template()
+        elif self.max_age is not None:
+            raise OptionError("max_age", "is only for a payload or json that names several sources")
         self._retained_times_ns: dict[str, int] = {}
         self._connection: Connection | None = None
         self._max_array_bytes = _MAX_ARRAY_BYTES
@@ -72,8 +90,10 @@ class Mqtt(PublisherOptions, Uplink):
         """What `send` publishes for these records. It needs no connection, and changes nothing. Raises TooLarge."""
         limit = max_packet_bytes or self.max_packet or MAX_PACKET_BYTES
         if self.batch:
-            return pack_arrays(records, self.topics, limit, self._max_array_bytes)
-        return (pack_fields if self._per_field else pack_singly)(records, self.topics, limit)
+            return pack_arrays(records, self.topics, limit, self._max_array_bytes, self._encode)
+        if self._per_field:
+            return pack_fields(records, self.topics, limit)
+        return pack_singly(records, self.topics, limit, self._encode)
 
     def wire_bytes(self, records: Sequence[Record], context: UplinkContext, idle_s: float) -> int:
         from tickgate.net.traffic import mqtt_bytes
@@ -117,6 +137,8 @@ class Mqtt(PublisherOptions, Uplink):
             messages = self.messages(records, connection.max_packet_bytes)
         except TooLarge as error:
             return Rejected(self.about_broker(str(error)))
+        except ValueError as error:
+            return Rejected(str(error))
         if self.retain:
             self._retain_newest(messages, records)
         await (self._pacer.publish(connection, messages, len(records)) if self._pacer else connection.publish(messages))
@@ -128,6 +150,17 @@ class Mqtt(PublisherOptions, Uplink):
         connection, self._connection = self._connection, None
         if connection is not None:
             await connection.close()
+
+    def _read_template(self) -> None:
+        from tickgate.uplinks.formats.templates import Templates
+
+        if self._per_field:
+            raise OptionError("topic", "with payload or json, a message is a whole record; take out {field}")
+        if self.batch and self.payload is not None:
+            raise OptionError("batch", "an array is made of JSON; take out batch, or write the payload as json")
+        self._templates = Templates()
+        if body := self._templates.body(self.payload, self.json):
+            self._encode = body.fill
 
     async def _after_refusal(self, connection: "Connection", messages: Sequence[Publish]) -> Outcome:
         from tickgate.uplinks.mqtt.outcome import outcome_of
