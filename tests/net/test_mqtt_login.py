@@ -12,6 +12,7 @@ import trustme
 
 from support.mosquitto import Link, Mosquitto, connected, refusal, scripted_broker
 from support.servers import free_port, require_program
+from tickgate.kit.options import OptionError
 from tickgate.kit.uplinks import Accepted
 from tickgate.readings import Record
 
@@ -114,3 +115,28 @@ def test_a_wrong_ca_or_scheme_names_the_fix(tmp_path, broker):
         assert "holds no certificate" in refusal(url, ca_file=folder / "client.key")
         assert "use mqtts://" in refusal(url.replace("mqtts", "mqtt"))
     assert "Use mqtt://" in refusal(broker.url.replace("mqtt", "mqtts"))
+
+
+@pytest.mark.parametrize(("alpn", "chosen"), [(" x-amzn-mqtt-ca ", "x-amzn-mqtt-ca"), (None, None)])
+def test_alpn_is_named_in_the_tls_handshake(tmp_path, alpn, chosen):
+    authority, context, heard = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    context.set_alpn_protocols(["h2", "x-amzn-mqtt-ca"])
+
+    def hang_up(peer, _):
+        with context.wrap_socket(peer, server_side=True) as secured:
+            heard.append(secured.selected_alpn_protocol())
+            secured.recv(1000)
+
+    with scripted_broker(hang_up) as url:
+        reason = refusal(url.replace("mqtt", "mqtts"), ca_file=tmp_path / "ca.pem", alpn=alpn)
+    assert heard == [chosen] * 2
+    assert ("Check alpn" in reason) == bool(alpn)
+
+
+@pytest.mark.parametrize(("url", "alpn"), [("mqtt://b", "mqtt"), ("mqtts://b", ""), ("mqtts://b", "é")])
+def test_alpn_needs_tls_and_a_name(url, alpn):
+    with pytest.raises(OptionError) as caught:
+        Link(url, alpn=alpn)
+    assert caught.value.key == "alpn"

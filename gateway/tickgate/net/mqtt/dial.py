@@ -34,7 +34,10 @@ async def load_credentials(
         password = read_secret("password", options.password_file, options.password_env) or options.address.password
         if not options.address.uses_tls:
             return password, None
-        return password, client_context(options.ca_file, options.cert_file, options.key_file)
+        context = client_context(options.ca_file, options.cert_file, options.key_file)
+        if options.alpn:
+            context.set_alpn_protocols([options.alpn])
+        return password, context
 
     try:
         return await run_blocking(load, timeout_s)
@@ -80,6 +83,8 @@ def _explain(error: OSError) -> str:
         return explain_certificate_error(error)
     if isinstance(error, ConnectionRefusedError):
         return "connection refused. Check that the broker is running, and the port in url."
+    if isinstance(error, ssl.SSLError) and "no application protocol" in str(error):  # Python has no name for it.
+        return "it does not know the protocol that alpn names. Correct alpn, or take it out."
     if isinstance(error, ssl.SSLError | ConnectionError):
         return (
             "the TLS handshake failed. Use mqtt:// if this port has no TLS; "

@@ -13,6 +13,7 @@ from tickgate.net.url import PASSWORD_IN_URL, UNREAD, ServerAddress, address_of,
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _MAX_NAME_CHARACTERS = 1000
+_MAX_ALPN_CHARACTERS = 255
 _URL_HELP = "mqtt://host:1883, or mqtts://host:8883 for TLS"
 
 
@@ -30,12 +31,15 @@ class BrokerOptions:
     keepalive: Duration = option(60.0, help="how long an idle connection goes between pings", min=1, max=65535)
     url_file: Path | None = option(None, help="a file, or a systemd credential, that holds the url")
     url_env: str | None = option(None, help="an environment variable that holds the url", secret=True)
+    alpn: str | None = option(None, help='the protocol to name in the TLS handshake, such as "x-amzn-mqtt-ca"')
 
     def __post_init__(self) -> None:
         is_apart = is_url_kept_apart(self.url, self.url_file, self.url_env, _URL_HELP)
         self.address = address = UNREAD if is_apart else _parse_url(self.url)
         check_secret_options("password", self.password_file, self.password_env)
         check_tls_options(address.uses_tls, self.ca_file, self.cert_file, self.key_file)
+        if self.alpn is not None:
+            self.alpn = _checked_alpn(self.alpn.strip(), address)
         for key, name in (("username", self.username), ("client_id", self.client_id), ("url", address.username)):
             if name is not None and not (name.isprintable() and 0 < len(name) <= _MAX_NAME_CHARACTERS):
                 raise OptionError(key, f"the name must be 1 to {_MAX_NAME_CHARACTERS} printable characters")
@@ -62,6 +66,14 @@ class PublisherOptions(BrokerOptions):
         if self.protocol == "3.1.1":
             warnings["protocol"] = 'under 3.1.1 a denied publish looks delivered and is lost; use "5" if the broker can'
         return warnings
+
+
+def _checked_alpn(name: str, address: ServerAddress) -> str:
+    if not address.uses_tls:
+        raise OptionError("alpn", 'needs a url that uses TLS; add an "s" before its "://"')
+    if not (name.isascii() and name.isprintable() and 0 < len(name) <= _MAX_ALPN_CHARACTERS):
+        raise OptionError("alpn", f'must be 1 to {_MAX_ALPN_CHARACTERS} ASCII characters, such as "x-amzn-mqtt-ca"')
+    return name
 
 
 def _parse_url(url: str) -> ServerAddress:

@@ -13,6 +13,7 @@ NO_RETAIN = "Retain not supported"
 DENIALS = ("Not authorized", "Topic name invalid", "Payload format invalid")  # Each is about one topic or message.
 FAILURES = ("Unspecified error", "Implementation specific error")  # The broker's own, or caused by a message.
 
+_HTTPS_PORT = 443
 _OVER_RATE = ("Quota exceeded", "Message rate too high", IGNORED)
 _REFUSALS = {
     0x80: "Unspecified error",
@@ -56,6 +57,8 @@ def login_refused(code: str, options: BrokerOptions) -> str:
 def hung_up_on_login(options: BrokerOptions, has_will: bool) -> str:
     if options.address.uses_tls:
         fix = "If it wants a client certificate, check cert_file and key_file."
+        if options.alpn or options.address.port == _HTTPS_PORT:
+            fix += " Check alpn too: a port that also serves HTTPS may want it."
     else:
         fix = "If this port wants TLS, use mqtts://."
     if options.protocol == "5":
