@@ -33,6 +33,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python tools/bench_growth.py
 	$(BIN)/python tools/bench_outage.py
 	$(BIN)/python tools/bench_hub.py
+	$(BIN)/python tools/bench_hub_spool.py
 	$(BIN)/python tools/bench_history.py
 	$(BIN)/python tools/bench_pins.py
 	$(BIN)/python tools/bench_output.py

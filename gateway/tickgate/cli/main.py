@@ -39,6 +39,7 @@ _COMMANDS = {
     "Operate": {
         "status": "Show how each source, edge and sink of the running gateway is.",
         "watch": "Show the status live.",
+        "fleet": "List or search a hub's gateways, worst first, or forget one.",
         "history": "Show past readings, as a table with a plot, as CSV or as JSON.",
         "output": "Override an output's rule for a while, or give it back with auto.",
         "safe": "Set the outputs that a crashed gateway left to their safe states.",

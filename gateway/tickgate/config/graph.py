@@ -73,7 +73,8 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
         reader.problems.error((), 'no source. Two lines make one: [source.air] and driver = "bme280"')
 
     sources = plan_sources(reader, source_tables, path.parent)
-    sources = {name: source and _fit_to_outputs(source, output_tables) for name, source in sources.items()}
+    is_hub = any(source and source.is_feed for source in sources.values())
+    sources = {name: source and _fit_health(source, bool(output_tables), is_hub) for name, source in sources.items()}
     enabled = [source for source in sources.values() if source]
     unwired = _plan_outputs(reader, output_tables, path.parent)
     check_sharing(reader, enabled, [output for output in unwired.values() if output])
@@ -134,15 +135,15 @@ def _spread_units(problems: Problems, sections: list[Tables], folder: Path) -> t
     return spread_units(problems, sections, folder)
 
 
-def _fit_to_outputs(source: SourcePlan, outputs: Tables) -> SourcePlan:
-    """The `health` source tells of outputs only in a graph that has some."""
+def _fit_health(source: SourcePlan, has_outputs: bool, is_hub: bool) -> SourcePlan:
+    """The `health` source tells of outputs only in a graph that has some, and of gateways only on a hub."""
     if source.address.bus_name != "gateway" or source.replay:
         return source
-    from tickgate.config.sections.health_source import OF_OUTPUTS
+    from tickgate.config.sections.health_source import OF_FLEET, OF_OUTPUTS
 
-    if outputs:
-        return replace(source, fingerprint=(source.fingerprint, OF_OUTPUTS))
-    return replace(source, fields={name: field for name, field in source.fields.items() if name not in OF_OUTPUTS})
+    absent = OF_OUTPUTS * (not has_outputs) + OF_FLEET * (not is_hub)
+    fields = {name: field for name, field in source.fields.items() if name not in absent}
+    return replace(source, fields=fields, fingerprint=(source.fingerprint, absent))
 
 
 def _plan_outputs(reader: Reader, tables: Tables, folder: Path) -> dict[str, OutputPlan | None]:

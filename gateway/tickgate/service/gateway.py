@@ -307,6 +307,5 @@ def _only_replays(plan: GraphPlan) -> bool:
 
 
 def _state_of(topology: Topology) -> GraphState:
-    return GraphState(
-        [*topology.origins, *topology.nodes], topology.graph.edges, topology.plan.gateway.checkpoint_every
-    )
+    parts = [*topology.origins, *topology.nodes, *topology.rosters]
+    return GraphState(parts, topology.graph.edges, topology.plan.gateway.checkpoint_every)

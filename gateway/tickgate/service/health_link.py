@@ -14,6 +14,7 @@ from tickgate.service.memory_use import resident_bytes
 
 if TYPE_CHECKING:
     from tickgate.devices.outputs.output import Output
+    from tickgate.service.fleet.roster import Roster
 
 _SETTLE_S = 0.5
 
@@ -24,6 +25,7 @@ class Parts(Protocol):
     sources: list[ReadingSource]
     outputs: list["Output"]
     sinks: list[Sink]
+    rosters: list["Roster"]
     graph: Subgraph
 
 
@@ -49,10 +51,17 @@ class HealthLink:
             "memory": resident_bytes(),
             "version": __version__,
             **(_of_outputs(parts.outputs) if parts.outputs else {}),
+            **(_of_fleet(parts.rosters) if parts.rosters else {}),
         }
 
     async def close(self) -> None:
         pass
+
+
+def _of_fleet(rosters: Sequence["Roster"]) -> Values:
+    from tickgate.service.fleet.health import health_values
+
+    return health_values(rosters)
 
 
 def _of_outputs(outputs: Sequence["Output"]) -> dict[str, int]:

@@ -38,6 +38,7 @@ from tickgate.service.stepper import Stepper
 if TYPE_CHECKING:
     from tickgate.devices.outputs.output import Output
     from tickgate.nodes._reporting import Diagnosing
+    from tickgate.service.fleet.roster import Roster
     from tickgate.service.rules.watch import RuleWatch
     from tickgate.service.switchboard import Switchboard
 
@@ -78,6 +79,7 @@ class Topology:
         self.sources = [self._source(source, before.get(source.name)) for source in plan.sources]
         self.outputs = [self._output(output) for output in plan.outputs]
         self.origins: list[Source] = [*self.sources, *self.outputs]
+        self.rosters: list[Roster] = [each.roster for each in self.sources if hasattr(each, "roster")]  # A hub's.
         if old is None:
             self.show_sources()
         else:
@@ -117,7 +119,7 @@ class Topology:
         return "" not in lacking and any(homes[name].source == node.name for name in homes.keys() - lacking)
 
     def problems(self, now: float) -> list[Problem]:
-        """Those of its outputs, nodes and edges."""
+        """Those of its outputs, nodes and edges, and of a hub's gateways."""
         problems = self.switchboard.problems(now) if self.switchboard else []
         if self.rules:
             from tickgate.service.rules.problems import rule_problems
@@ -127,6 +129,10 @@ class Topology:
             from tickgate.service.rules.mishaps import mishaps
 
             problems += mishaps(self.sinks, self.graph.edges, now)
+        for roster in self.rosters:
+            from tickgate.service.fleet.health import problems_of
+
+            problems += problems_of(roster, now)
         return problems
 
     def _succeed_sources(self, old: "Topology") -> None:

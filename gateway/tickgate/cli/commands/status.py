@@ -21,5 +21,5 @@ def status(as_json: bool, state_dir: Path | None) -> None:
     tickgate status
     tickgate status --json
     """
-    answer = ask_or_exit(folder_in_use(state_dir), "status")
+    answer = ask_or_exit(folder_in_use(state_dir), "status", whole_fleet=as_json)
     click.echo(json.dumps(answer, indent=2) if as_json else full_view(answer))

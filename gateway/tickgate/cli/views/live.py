@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import click
 
+from tickgate.cli.views import fleet as fleet_view
 from tickgate.cli.views import status as status_view
 from tickgate.cli.views.status import Status
 from tickgate.cli.views.terminal import columns, printable, spell_size
@@ -17,7 +18,8 @@ _BARS = "▁▂▃▄▅▆▇█"
 _PLOTTED = 8
 _RATE_SPAN_S = 30.0
 _COLOURS = {"up": "green", "down": "red", "stale": "yellow", "paused": "yellow", "starting": "yellow"}
-_COLOURS["warming up"] = _COLOURS["problem"] = "yellow"
+_COLOURS["warming up"] = _COLOURS["problem"] = _COLOURS["offline"] = "yellow"
+_COLOURS["silent"] = "red"
 _TAKE_OVER, _HAND_BACK = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"  # Screen, cursor, wrapping.
 
 Line = tuple[str, str | None]  # With its colour.
@@ -69,6 +71,7 @@ class LiveView:
             [(f"ALARM {alarm}", "magenta") for alarm in status_view.alarm_lines(status)],
             [(line, "red") for line in _problem_lines(status, height // 3, width)],
             _output_table(status, width),
+            _table(fleet_view.TITLES, _troubled_gateways(status)),
             _table(("SOURCE", "STATE", "AGE", "RECENT", "VALUES"), sources),
             _table(("NODE", "VALUES"), [(row[0], row[4]) for row in status_view.node_rows(status) if row[4]]),
             _table(("SINK", "STATE", "BACKLOG", "DELIVERED", "SPOOL"), status_view.sink_rows(status)),
@@ -104,6 +107,11 @@ class LiveView:
         values = [value for _, value in points]
         low, high = min(values, default=0), max(values, default=0)
         return "".join(_BARS[round((len(_BARS) - 1) * (value - low) / (high - low or 1))] for value in values)
+
+
+def _troubled_gateways(status: Status) -> list[tuple[object, ...]]:
+    rows = fleet_view.gateway_rows(status["fleet"]) if "fleet" in status else []
+    return [row for row in rows if row[1] in _COLOURS and row[1] != "up"]
 
 
 def _problem_lines(status: Status, height: int, width: int) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from tickgate.cli.views.fleet import fleet_view
 from tickgate.cli.views.terminal import columns, label_of, printable, spell_size, spell_span, spell_values
 
 Status = Mapping[str, Any]
@@ -12,6 +13,7 @@ OUTPUT_TITLES = ("OUTPUT", "STATE", "IS", "FOR", "CAUSE", "WHY")
 
 _LOSSES = ("dropped", "replaced", "coalesced", "filtered")
 _SKIPS_SHOWN = 3
+_GATEWAYS_SHOWN = 10
 
 
 def full_view(status: Status) -> str:
@@ -28,7 +30,8 @@ def full_view(status: Status) -> str:
     ]
     notices = [f"ALARM {alarm}" for alarm in alarm_lines(status)] + [f"! {each}" for each in problem_lines(status)]
     head = "\n".join([headline(status), *notices])
-    parts = [head, *(columns(table) for table in tables if table[1:]), "\n".join(skip_lines(status))]
+    fleet = fleet_view(status["fleet"], _GATEWAYS_SHOWN) if "fleet" in status else ""
+    parts = [head, fleet, *(columns(table) for table in tables if table[1:]), "\n".join(skip_lines(status))]
     parts += [_history_line(sink["history"]) for sink in status["sinks"].values() if "history" in sink]
     return "\n\n".join([*filter(None, parts), memory_line(status)])
 

@@ -22,6 +22,7 @@ _EXPORT_BYTES = 16_000_000
 _SENSOR_BYTES = 16_000
 _SOURCE_BYTES = 100_000
 _RECORD_BYTES, _VALUE_BYTES, _STATS_BYTES = 600, 100, 250
+_MEMBER_BYTES = 1500  # A gateway that a hub follows, with its row of a status.
 _SORTING_BYTES = 8_000_000  # What a wide merge holds beside its buckets.
 
 
@@ -83,6 +84,9 @@ def fleet_shares(plan: GraphPlan) -> Iterator[tuple[str, int]]:
         events = edge.capacity + RESERVE
         return keys * _record_bytes(origins, merged=edge.policy == "coalesce") + events * _record_bytes(origins)
 
+    for source in plan.sources:
+        if most := getattr(source.driver, "max_gateways", 0):
+            yield f"the gateways of source {quote(source.name)}", most * _MEMBER_BYTES
     for node in plan.nodes:
         if series := max((count_series(from_fleets(edge)) for edge in node.edges), default=0):
             most_bytes = node.options.most_bytes

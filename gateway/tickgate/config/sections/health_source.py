@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tickgate.kit import Driver, counter, gauge, optional, state
 
 OF_OUTPUTS = ("outputs_down", "outputs_on", "overrides")
+OF_FLEET = ("gateways", "gateways_silent", "gateways_with_problems", "silent_names")
 
 
 @dataclass
@@ -16,8 +17,10 @@ class GatewayHealth(Driver):
     dropped, and what servers have refused. It has no device, so in a simulation it reports on the simulated gateway.
     `memory` is always that of the real process, so no `--seed` repeats it.
 
-    Only a graph with outputs has the last three fields. They count the outputs whose state is unknown, those that are
-    on (a number is on away from its safe value), and those on which a command stands.
+    Only a graph with outputs has `outputs_down`, `outputs_on` and `overrides`. They count the outputs whose state is
+    unknown, those that are on (a number is on away from its safe value), and those on which a command stands.
+
+    Only a hub has the last four fields. They count its gateways, and name the five that fell silent last.
     """
 
     _bus_name = "gateway"
@@ -32,4 +35,6 @@ class GatewayHealth(Driver):
         "memory": gauge("B", 0),
         "version": state(),
         **dict.fromkeys(OF_OUTPUTS, optional(gauge("", 0))),
+        **dict.fromkeys(OF_FLEET[:-1], optional(gauge("", 0))),
+        "silent_names": optional(state()),
     }

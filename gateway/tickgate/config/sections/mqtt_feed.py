@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from tickgate.config.toml.placeholders import placeholder_fault
 from tickgate.kit import Duration, OptionError, option
 from tickgate.kit.drivers import RecordFeed
 from tickgate.net.mqtt.options import BrokerOptions
-from tickgate.net.mqtt.topics import escape
+from tickgate.net.mqtt.topics import Template, escape
 from tickgate.uplinks.mqtt.uplink import Mqtt
 
 _SHARE = "$share/"
@@ -33,6 +33,13 @@ class MqttFeed(BrokerOptions, RecordFeed):
         None, help="the most unacknowledged messages; default: 1000, or 20 under 3.1.1", min=1, max=65535
     )
     keep: int = option(100_000, help="how many ids it remembers", min=1, max=10_000_000)
+    status_topic: str | Literal[False] = option(
+        "tickgate/{gateway}", help='where the gateways say "online" and "offline"; false not to listen'
+    )
+    silent_after: Duration | Literal[False] | None = option(
+        None, help="how long a gateway may send nothing; default: by its own pace; false for ever", min=1
+    )
+    max_gateways: int = option(10_000, help="how many gateways' health it follows", min=1, max=100_000)
 
     open_ended = True
     default_every_s: ClassVar[float | None] = None
@@ -56,6 +63,18 @@ class MqttFeed(BrokerOptions, RecordFeed):
         levels = self.topic.split("/")
         if "#" in levels[:-1] or any(len(level) > 1 and set(level) & set("+#") for level in levels):
             raise OptionError("topic", '+ and # each stand for whole levels, and # comes last: "tickgate/+/air/#"')
+        self.status_text = ""
+        self.status_filter: str | None = None
+        if self.status_topic is not False:
+            self._place_statuses(Template("status_topic", self.status_topic, ["gateway"]))
+
+    def _place_statuses(self, topic: Template) -> None:
+        """They need a subscription of their own, unless `topic` brings them all. Every hub of a group gets them."""
+        if topic.names != ["gateway"]:
+            raise OptionError("status_topic", 'must have {gateway} once, as in "farm/{gateway}/status"; or be false')
+        self.status_text = topic.text
+        wanted = "/".join("+" if "{" in level else level for level in topic.text.split("/"))
+        self.status_filter = None if self.group is None and matches(self.topic, wanted) else wanted
 
     @property
     def topic_filter(self) -> str:
@@ -74,6 +93,10 @@ class MqttFeed(BrokerOptions, RecordFeed):
 
     def field_name(self, written: str) -> str:
         return written.strip()
+
+
+def matches(topic_filter: str, topic: str) -> bool:
+    return _can_match(topic_filter, topic.replace("{", "%7B"))
 
 
 def _can_match(topic_filter: str, template: str) -> bool:

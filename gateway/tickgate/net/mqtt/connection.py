@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from paho.mqtt.enums import MQTTErrorCode
 
+from tickgate import __version__
 from tickgate.kit.uplinks import RunBlocking
 from tickgate.net.mqtt import reasons
 from tickgate.net.mqtt.dial import NO_ANSWER, LinkError, dial, load_credentials, look_up
@@ -32,8 +33,11 @@ _WILL_MARGIN_S = 10.0  # Brokers look for dead connections only every few second
 _CHECKS_PER_KEEPALIVE = 4  # So a ping leaves by 1.25 keepalives, and the broker allows 1.5.
 _FIRST_FAILURE_CODE = 0x80
 _PACE_SLACK_S = 0.01  # Timers are late, and so much of that is made up for.
+_PONG_LOOK_S = 0.1
 _MAX_WINDOW = 100
 _UNANNOUNCED_WINDOW = 20  # MQTT 3.1.1 cannot announce a Receive Maximum; this is Mosquitto's default.
+_RUNNING = (("version", __version__),)  # Notes on the status, for a hub. A will has none.
+_STOPPED = (*_RUNNING, ("stopped", "true"))
 
 # Nothing on a cloned SD card differs from its twin, and two clients with one id evict each other.
 _PROCESS_SUFFIX = os.urandom(4).hex()
@@ -65,6 +69,7 @@ class Connection:
         self._on_lost = on_lost
         self._subscription = subscription
         self._unconfirmed_filters = subscription.filters if subscription else ()
+        self._asides: dict[int | None, Callable[[bool], None]] = {}
         self._heard: deque[Delivery] = deque()
         self._loop = asyncio.get_running_loop()
         self._buffer: SocketBuffer | None = None
@@ -146,6 +151,21 @@ class Connection:
             self._buffer.flush()
             await self._wait()
 
+    def subscribe_aside(self, topic_filter: str, on_answer: Callable[[bool], None]) -> None:
+        """At QoS 0. `on_answer` hears whether it was granted, and a refusal ends nothing."""
+        if self._buffer is not None:
+            self._asides[self._client.subscribe(topic_filter, 0)[1]] = on_answer
+            self._buffer.flush()
+
+    async def answers(self) -> bool:
+        """Whether the broker answers a ping."""
+        if self._buffer is not None and not self._client.awaits_pong():
+            self._client.ping()
+            self._buffer.flush()
+        while self._buffer is not None and self._client.awaits_pong():  # The keepalive ends the wait.
+            await asyncio.sleep(_PONG_LOOK_S)
+        return self._buffer is not None
+
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         """Give them in their order of arrival. Once the connection has ended, the broker sends them again instead."""
         if self._buffer is not None:
@@ -161,8 +181,9 @@ class Connection:
     async def close(self) -> None:
         """Say "offline". If the broker does not confirm that, leave without a goodbye, so that the will says it."""
         self._in_service, self.gap_s = False, 0.0
+        topic = self._status_topic
         try:
-            goodbyes = [Publish(self._status_topic, b"offline", retain=True)] if self._status_topic else []
+            goodbyes = [Publish(topic, b"offline", retain=True, notes=_STOPPED)] if topic else []
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_GOODBYE_TIMEOUT_S):
                     await self.publish(goodbyes)
@@ -194,7 +215,8 @@ class Connection:
             if self.gap_s and not self._take_turn():
                 break
             message = self._unsent.popleft()
-            info = self._client.publish(message.topic, message.payload, 1, message.retain)
+            properties = self._client.properties_for(message.notes) if message.notes else None
+            info = self._client.publish(message.topic, message.payload, 1, message.retain, properties)
             self._unacknowledged[info.mid] = message
         if self._unacknowledged and self._check_progress not in self._timers:  # One serves all the sends of its span.
             self._after(_SILENCE_TIMEOUT_S / 2, self._check_progress)
@@ -259,7 +281,10 @@ class Connection:
         if self._subscription and self._unconfirmed_filters:
             self._client.ask_for_messages(self._subscription)
 
-    def _on_suback(self, _: Any, __: Any, ___: int, codes: list[ReasonCode], ____: Any) -> None:
+    def _on_suback(self, _: Any, __: Any, packet_id: int, codes: list[ReasonCode], ___: Any) -> None:
+        if on_answer := self._asides.pop(packet_id, None):
+            on_answer(not codes[0].is_failure)
+            return
         for topic_filter, code in zip(self._unconfirmed_filters, codes, strict=True):
             if code.is_failure:
                 self._end(reasons.subscription_refused(topic_filter, str(code)))
@@ -267,7 +292,8 @@ class Connection:
         self._unconfirmed_filters = ()
 
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
-        self._heard.append(Delivery(message.topic, bytes(message.payload), message.retain, message.mid, message.dup))
+        payload, notes = bytes(message.payload), getattr(message.properties, "UserProperty", ())
+        self._heard.append(Delivery(message.topic, payload, message.retain, message.mid, message.dup, notes))
 
     def _on_puback(self, packet_id: int, code: int) -> None:
         self._note_progress()
@@ -292,7 +318,7 @@ class Connection:
             return
         if not self._unacknowledged:
             self._note_progress()
-        self._unsent.append(Publish(self._status_topic, b"online", retain=True))
+        self._unsent.append(Publish(self._status_topic, b"online", retain=True, notes=_RUNNING))
         self._pump()
 
     def _keep_alive(self) -> None:

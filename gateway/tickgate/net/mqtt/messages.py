@@ -29,6 +29,7 @@ class Publish:
     accepted: bool = False
     refusal: str | None = None  # The name of the broker's reason code.
     field: str | None = None  # Where it holds just one of its record's.
+    notes: Sequence[tuple[str, str]] = ()  # User properties, which only MQTT 5 carries.
 
     def shown(self) -> dict[str, object]:
         """For `--wire`."""

@@ -7,7 +7,7 @@ of messages is one write, and the acknowledgements that have arrived are one rea
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
@@ -149,6 +149,13 @@ class BufferedClient(Client):
         if self._subscription and self._subscription.is_for_commands and self._subscription.max_packet_bytes:
             del self._in_packet["packet"][self._subscription.max_packet_bytes :]
         return super()._packet_read()
+
+    def properties_for(self, notes: Sequence[tuple[str, str]]) -> Properties | None:
+        if self.protocol != MQTTProtocolVersion.MQTTv5:
+            return None
+        properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+        properties.UserProperty = list(notes)
+        return properties
 
     def ping(self) -> None:
         self._send_pingreq()

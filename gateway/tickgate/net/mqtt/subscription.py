@@ -11,6 +11,7 @@ class Delivery:
     retained: bool  # A stored message, replayed because of the subscription.
     packet_id: int  # 0 at QoS 0, which takes no acknowledgement. It means nothing to any other connection.
     is_repeat: bool = False  # The broker may have sent it before.
+    notes: Sequence[tuple[str, str]] = ()  # MQTT 5's user properties.
 
 
 @dataclass

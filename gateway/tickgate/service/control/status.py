@@ -17,11 +17,12 @@ from tickgate.service.control.fault_log import Fault, FaultLog
 from tickgate.service.gateway import Gateway
 from tickgate.service.memory_use import resident_bytes
 
+_WORST_GATEWAYS = 50  # The page asks each second, perhaps over a phone's link.
 _ENOUGH_STORED = 500  # Records; fewer are not yet packed as tightly as they will be.
 _STORED_RECORD_BYTES, _STORED_NUMBER_BYTES = 8, 2.6  # Compressed, as measured on the catalogue's devices.
 
 
-def status_of(gateway: Gateway, faults: FaultLog, uptime_s: float) -> dict[str, Any]:
+def status_of(gateway: Gateway, faults: FaultLog, uptime_s: float, *, whole_fleet: bool = False) -> dict[str, Any]:
     plan, topology = gateway.plan, gateway.topology
     now = gateway.machine.clock.monotonic()
     sources = {
@@ -67,7 +68,14 @@ def status_of(gateway: Gateway, faults: FaultLog, uptime_s: float) -> dict[str, 
         "edges": [_edge(edge) for edge in topology.graph.edges if edge.target_port.name != "ctl"],
         "sinks": sinks,
         "faults": [_fault(each) for each in faults.newest_first()],
+        **(_fleet(gateway, None if whole_fleet else _WORST_GATEWAYS) if topology.rosters else {}),
     }
+
+
+def _fleet(gateway: Gateway, most: int | None) -> dict[str, Any]:
+    from tickgate.service.fleet.health import fleet_status
+
+    return {"fleet": fleet_status(gateway.topology.rosters, most=most)}
 
 
 def _outputs(gateway: Gateway, now: float) -> dict[str, Any]:

@@ -14,6 +14,7 @@ class FleetOutputs:
     only_sinks: bool  # Whether they get there through no node.
     checkpoint: Callable[[], Awaitable[bool]]  # Saves the source, these sinks, and all between them.
     commit_every_s: float
+    checkpoint_soon: Callable[[], None]
 
     def is_behind(self) -> bool:
         """A sink with no spool has little room. If it is down, its edge's policy decides instead."""

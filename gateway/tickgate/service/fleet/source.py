@@ -28,10 +28,13 @@ from tickgate.observability.health import Problem
 from tickgate.readings import Record
 from tickgate.readings.record import id_prefix
 from tickgate.service.fleet.downstream import FleetOutputs
-from tickgate.service.fleet.feed import Feed
+from tickgate.service.fleet.feed import BrokerFeed, Feed
+from tickgate.service.fleet.lookout import Lookout
 from tickgate.service.fleet.payloads import read_record, shapes_in
 from tickgate.service.fleet.receipts import Mark, Receipts
+from tickgate.service.fleet.roster import Roster
 from tickgate.service.fleet.session import Session
+from tickgate.service.fleet.statuses import Statuses
 
 _MAX_UNSAFE_RECORDS = 2000  # Fewer than make a sink merge, should the disk fail.
 _MAX_INBOX_BYTES = 2 * 2**20
@@ -75,12 +78,16 @@ class FleetSource(ReadingSource, SavedInParts):
         self._arrived, self._entered = asyncio.Event(), asyncio.Event()
         self._has_state = asyncio.Event()
         self._has_state.set()
-        self._is_stuck = False
+        self._is_stuck = self._is_held = False
         self._own_prefixes = [id_prefix()]
         self._former_filters: list[str] = []
         self._history_is_saved = False
         self._session = Session(options, settings.gateway, settings.name)
         self._saved_session: str | None = None
+        self.roster = Roster(settings.name, options, clock)
+        self._statuses = Statuses(options, self.roster)
+        self._lookout = Lookout(self.roster, feed.answers if isinstance(feed, BrokerFeed) else None)
+        self._filters = [options.topic_filter, *filter(None, [options.status_filter])]
 
     def problems(self, now: float) -> list[Problem]:
         return [*super().problems(now), *self._session.problems(now)]
@@ -101,12 +108,15 @@ class FleetSource(ReadingSource, SavedInParts):
         lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._take()), asyncio.create_task(self._secure())]
         try:
+            self.roster.doubt_statuses()
             if grant := await self._feed.open(self._on_delivery, lost.set_result, self._former_filters):
                 self.counts.sessions_lost += self._session.is_lost(grant)
                 self._session.note(grant, self._clock.monotonic())
             if self._saved_session != self._session.held:
                 await self.downstream.checkpoint()
             self._note_working()
+            looking = self._lookout.run(lambda: self._steps, self._is_behind, self.downstream.checkpoint_soon)
+            tasks.append(asyncio.create_task(looking))
             opened_at = self._clock.monotonic()
             done, _ = await asyncio.wait([lost, *tasks], return_when=asyncio.FIRST_COMPLETED)
             if self._clock.monotonic() - opened_at > MAX_RETRY_S:
@@ -125,6 +135,11 @@ class FleetSource(ReadingSource, SavedInParts):
         longest_s = min(MAX_RETRY_S, MIN_RETRY_S * 2 ** min(self._failures, 8))
         self._failures += 1
         await asyncio.sleep(random.uniform(max(MIN_RETRY_S, longest_s / 2), longest_s))
+
+    def _is_behind(self) -> bool:
+        """Whether messages may be waiting at the broker."""
+        is_full = len(self._inbox) + len(self._receipts) >= self._options.window
+        return is_full or self.is_paused or self._is_stuck or self._is_held or self._inbox_bytes > _MAX_INBOX_BYTES // 2
 
     def _note_working(self) -> None:
         if not self._is_stuck:
@@ -168,11 +183,13 @@ class FleetSource(ReadingSource, SavedInParts):
             or len(receipts) > self._options.window + _MAX_UNSAFE_RECORDS  # No window limits QoS 0.
             or self.downstream.is_behind()
         ):
+            self._is_held = True
             await asyncio.sleep(_LOOK_AGAIN_S)
+        self._is_held = False
 
     def _shapes_in(self, delivery: Delivery) -> list[Any]:
         try:
-            shapes = [] if delivery.retained else shapes_in(delivery.payload)
+            shapes = [] if self._statuses.take(delivery) or delivery.retained else shapes_in(delivery.payload)
         except BadFrame as fault:
             self._note_bad(delivery, fault)
             return []
@@ -187,6 +204,7 @@ class FleetSource(ReadingSource, SavedInParts):
         if record.id.rpartition("-")[0] in self._own_prefixes:
             self.counts.echoes += 1
             return
+        self.roster.hear(record, self._clock.monotonic())
         digest = digest_of(f"{record.gateway}\n{record.id}")
         if digest in self._ledger:
             self.counts.repeats += 1
@@ -261,7 +279,7 @@ class FleetSource(ReadingSource, SavedInParts):
         parts: dict[str, Any] = self._ledger.take_changes()
         if not self._history_is_saved:
             self._history_is_saved = True
-            parts |= {"runs": self._own_prefixes, "filters": [*self._former_filters, self._options.topic_filter]}
+            parts |= {"runs": self._own_prefixes, "filters": [*self._former_filters, *self._filters]}
         if self._saved_session != self._session.held:
             parts["session"] = self._saved_session = self._session.held
         return parts
@@ -288,7 +306,7 @@ class FleetSource(ReadingSource, SavedInParts):
         self._saved_session = state.pop("session", None)
         self._session.held = self._session.held or self._saved_session
         filters = state.pop("filters", [])[-_REMEMBERED:]
-        self._former_filters = [each for each in filters if each != self._options.topic_filter]
+        self._former_filters = [each for each in filters if each not in self._filters]
         self._ledger = self._ledger.joined_to(state)
 
 

@@ -29,5 +29,7 @@ def connect_fleets(graph: Subgraph, checkpoints: Checkpoints, commit_every_s: fl
             reached: set[Node] = after_durable([source], links, 0.0) - {source}
             sinks = [node for node in graph.all_nodes() if isinstance(node, Sink) and node in reached]
             only_sinks = all(isinstance(node, Sink) and node.settings.every_s is None for node in reached)
-            source.downstream = FleetOutputs(sinks, only_sinks, checkpoints.save_now, commit_every_s)
+            source.downstream = FleetOutputs(
+                sinks, only_sinks, checkpoints.save_now, commit_every_s, checkpoints.save_soon
+            )
             checkpoints.always_save(sink.backlog for sink in sinks)

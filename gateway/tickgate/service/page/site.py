@@ -95,6 +95,7 @@ class Site:
             "/api/status": lambda: Response(json.dumps(self._status(), separators=(",", ":")).encode(), _JSON),
             "/api/history": lambda: Response(self._history.to_json(now()), _JSON),
             "/api/series": QueryRoute(self._series),
+            "/api/fleet": QueryRoute(self._fleet),
             "/healthz": self._health,
             "/metrics": lambda: Response(expose(self._families()), CONTENT_TYPE),
         }
@@ -103,6 +104,11 @@ class Site:
         from tickgate.service.page.series.route import answer
 
         return await answer(self._gateway, pairs)
+
+    async def _fleet(self, pairs: list[tuple[str, str]]) -> Response:
+        from tickgate.service.fleet.requests import route
+
+        return route(self._gateway, pairs)
 
     def _health(self) -> Response:
         problems = [str(problem) for problem in self._gateway.problems()]

@@ -157,12 +157,12 @@ class Process(LifecycleListener):
             self._graph.accept()
         self._started.set()
 
-    def status(self) -> dict[str, Any]:
+    def status(self, *, whole_fleet: bool = False) -> dict[str, Any]:
         from tickgate.service.control.status import status_of
         from tickgate.service.process.problems import log_status
 
         uptime_s = asyncio.get_running_loop().time() - self._started_at
-        return status_of(self.gateway, self._faults, uptime_s) | {"log": log_status()}
+        return status_of(self.gateway, self._faults, uptime_s, whole_fleet=whole_fleet) | {"log": log_status()}
 
     async def _once_started(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         await self._started.wait()
@@ -181,7 +181,11 @@ class Process(LifecycleListener):
         await self._started.wait()
         match command:
             case "status":
-                return self.status()
+                return self.status(**arguments)
+            case "fleet":
+                from tickgate.service.fleet.requests import answer
+
+                return await answer(self.gateway, **arguments)
             case "identify":
                 return {"graph_file": str(self._graph.file.resolve()), "pid": os.getpid()}
             case "history":

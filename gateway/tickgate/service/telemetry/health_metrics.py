@@ -8,6 +8,7 @@ from tickgate.core import Scheduler
 from tickgate.devices.sources.source import with_sensors
 from tickgate.observability.catalogue import Labels
 from tickgate.service.gateway import Gateway
+from tickgate.service.telemetry.fleet_metrics import fleet_metrics
 from tickgate.service.telemetry.output_metrics import output_metrics
 
 MAX_SERIES = 1000  # Of each metric whose labels a device or another gateway can choose.
@@ -56,6 +57,6 @@ def health_metrics(gateway: Gateway) -> list[HealthMetric]:
         HealthMetric("alarm_raised", "1 for each alarm that is raised.", first_alarms),
         *(
             HealthMetric(name, text, read, "counter" if name.endswith("_total") else "gauge")
-            for name, (text, read) in output_metrics(gateway).items()
+            for name, (text, read) in (output_metrics(gateway) | fleet_metrics(gateway)).items()
         ),
     ]

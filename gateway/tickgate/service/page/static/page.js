@@ -2,6 +2,7 @@
 
 import { showChart } from "./charts.js";
 import { showFaults } from "./faults.js";
+import { showFleet } from "./fleet.js";
 import { showGraph } from "./graph.js";
 import { follow } from "./link.js";
 import { showOutputs } from "./outputs.js";
@@ -25,6 +26,7 @@ function show(status, history) {
     !status.clock_synced && "clock not synced",
   ));
   showSummary(status);
+  showFleet(status);
   showOutputs(status);
   showValues(status, past);
   showSinks(status);

@@ -1,0 +1,32 @@
+"""The "online" and "offline" that each gateway's MQTT sink keeps at the broker."""
+
+import re
+from urllib.parse import unquote
+
+from tickgate.config.sections.mqtt_feed import MqttFeed, matches
+from tickgate.net.mqtt.subscription import Delivery
+from tickgate.service.fleet.member import Link
+from tickgate.service.fleet.roster import Roster
+
+_LINKS: dict[bytes, Link] = {b"online": "online", b"offline": "offline", b"": "unknown"}
+
+
+class Statuses:
+    def __init__(self, options: MqttFeed, roster: Roster) -> None:
+        self._options, self._roster = options, roster
+        before, _, after = options.status_text.partition("{gateway}")
+        self._topic = re.compile(f"{re.escape(before)}([^/]+){re.escape(after)}")
+
+    def take(self, delivery: Delivery) -> bool:
+        """Whether it is a status, or anything else that came only because the hub listens for them."""
+        options = self._options
+        if not options.status_text:
+            return False
+        if (link := _LINKS.get(delivery.payload[:8])) and (found := self._topic.fullmatch(delivery.topic)):
+            notes = dict(delivery.notes)
+            link = "stopped" if link == "offline" and "stopped" in notes else link
+            self._roster.hear_status(unquote(found[1]), link, notes.get("version"), is_replayed=delivery.retained)
+            return True
+        if delivery.packet_id or options.status_filter is None:  # That subscription has QoS 0.
+            return False
+        return matches(options.status_filter, delivery.topic) and not matches(options.topic, delivery.topic)

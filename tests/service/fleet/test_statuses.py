@@ -1,0 +1,94 @@
+"""Gateways' statuses, through a real broker."""
+
+import asyncio
+import json
+import signal
+
+from click.testing import CliRunner
+
+from support.mosquitto import connected, scripted_broker
+from support.process import GatewayProcess
+from support.servers import wait_until
+from tickgate import __version__
+from tickgate.cli.main import main
+from tickgate.config.sections.mqtt_feed import MqttFeed
+from tickgate.kit.blocking import Worker
+from tickgate.kit.uplinks import Accepted
+from tickgate.readings import Record
+from tickgate.service.fleet.feed import BrokerFeed
+from tickgate.service.fleet.lookout import Lookout
+from tickgate.service.fleet.roster import Roster
+from tickgate.sim.virtual_time import VirtualLoop
+
+
+def test_a_hub_in_a_group_sees_a_gateway_stop_and_can_forget_it(tmp_path, broker):
+    def run(*arguments):
+        return CliRunner().invoke(main, [*arguments, "--state-dir", str(tmp_path / "state")]).output
+
+    def rows():
+        return json.loads(run("status", "--json"))["fleet"]["gateways"]
+
+    graph = f'[source.fleet]\ndriver = "mqtt"\nurl = "{broker.url}"\ngroup = "hubs"\nsilent_after = "1s"'
+    with GatewayProcess(tmp_path, graph) as hub:
+        hub.wait_for("source.up")
+        with connected(broker.url) as link:
+            assert link.send([Record("shed", "air", "a-1", 10**18, {"n": 1})]) == Accepted()
+            wait_until(lambda: [each["connection"] for each in rows()] == ["online"])
+        wait_until(lambda: [(each["state"], each["connection"]) for each in rows()] == [("silent", "stopped")])
+        assert 'gateway "shed" is silent: it was stopped' in run("status")
+        assert run("fleet", "SHE").splitlines()[2].split()[:6:5] == ["shed", __version__]
+        assert run("fleet", "--forget", "shed") == "Forgot: shed\n"
+        assert "all is well" in run("status")
+
+
+def test_a_frozen_broker_answers_no_ping(broker):
+    async def script():
+        feed = BrokerFeed(MqttFeed(broker.url), "hub", "fleet", Worker("fleet"))
+        await feed.open(print, print, [])
+        assert await feed.answers()
+        broker.process.send_signal(signal.SIGSTOP)
+        answer = asyncio.create_task(feed.answers())
+        assert not (await asyncio.wait([answer], timeout=0.3))[0]
+        broker.process.kill()
+        assert not await answer
+        await feed.close()
+
+    asyncio.run(script())
+
+
+def test_no_gateway_is_blamed_until_the_broker_is_known_to_be_there():
+    async def script():
+        async def answers():
+            return is_there
+
+        roster, is_there = Roster("fleet", MqttFeed("mqtt://127.0.0.1:1", silent_after=10), loop.clock), False
+        roster.hear(Record("shed", "air", "a-1", 0, {"n": 1}), 0.0)
+        looking = asyncio.create_task(Lookout(roster, answers).run(int, bool, int))
+        for is_there in False, True:
+            await asyncio.sleep(60)
+            assert (roster.members["shed"].silent_at is not None) == is_there
+        looking.cancel()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        loop = runner.get_loop()
+        runner.run(script())
+
+
+def test_a_broker_that_refuses_the_statuses_still_gives_the_records(capsys):
+    def refuse(peer, read):
+        read()
+        peer.sendall(b"\x20\x03\x00\x00\x00")
+        for code in b"\x01", b"\x87":
+            peer.sendall(b"\x90\x04" + read()[:2] + b"\x00" + code)
+        peer.sendall(b"\x30\x06\x00\x01t\x00{}")
+        read()
+
+    async def script():
+        feed, heard = BrokerFeed(MqttFeed(url), "hub", "fleet", Worker("fleet")), asyncio.Queue()
+        await feed.open(heard.put_nowait, heard.put_nowait, [])
+        assert (await heard.get()).payload == b"{}"
+        await feed.close()
+
+    with scripted_broker(refuse) as url:
+        asyncio.run(script())
+    assert "did not grant the subscription" in capsys.readouterr().err
