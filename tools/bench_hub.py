@@ -162,14 +162,14 @@ def measure(rate: int, seconds: float, spool: str, folder: Path) -> list[tuple[b
         for event in "source.up", "page.serving":
             hub.wait_for(event)
         fleet, visitor = Fleet(broker.port), Visitor(f"http://{page}")
-        idle_cpu_s, began = usage(hub.pid)[0], time.monotonic()
+        idle_cpu_s, began = usage(hub.process.pid)[0], time.monotonic()
         visitor.start()
         fleet.publish(rate, seconds)
         while Cloud.received() < fleet.sent and time.monotonic() < began + seconds + CATCH_UP_S:
             time.sleep(0.05)
         ended = time.monotonic()
         visitor.leaves.set()
-        status, (cpu_s, peak_mib) = json.loads(visitor.fetch("/api/status")), usage(hub.pid)
+        status, (cpu_s, peak_mib) = json.loads(visitor.fetch("/api/status")), usage(hub.process.pid)
     received, down, followed = Cloud.received(), status["sinks"]["down"], status["fleet"]
     wait_s = max(later - earlier for earlier, later in pairwise([began, *(at for at, _ in Cloud.posts), ended]))
     lag_s = max(at - began - count / rate for at, count in [*Cloud.posts, (ended, received)])
@@ -190,7 +190,7 @@ def measure(rate: int, seconds: float, spool: str, folder: Path) -> list[tuple[b
         ),
         (
             max(visitor.waits_s) < MOST_WAIT_S,
-            f"The page answers within a second: the slowest of {len(visitor.waits_s)} took {max(visitor.waits_s):.2f} s",
+            f"The page answers in a second: the slowest of {len(visitor.waits_s)} took {max(visitor.waits_s):.2f} s",
         ),
         (
             followed["total"] == GATEWAYS and silent == {f"shed-{each}" for each in range(LOST)},

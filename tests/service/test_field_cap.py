@@ -15,7 +15,7 @@ from tickgate.readings import replace_record
 from tickgate.service.control.fault_log import FaultLog
 from tickgate.service.control.status import status_of
 
-HUB = '[source.fleet]\ndriver = "mqtt"\nurl = "mqtt://127.0.0.1:1"\n'
+HUB = '[source.fleet]\ndriver = "mqtt"\nurl = "mqtt://127.0.0.1:1"\nsilent_after = false\n'
 
 
 class Feed:
