@@ -21,13 +21,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from describe_interface import support
 from figures import spell
 from tickgate.readings.record import format_time
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.mosquitto import Mosquitto
-from support.process import GatewayProcess
-from support.servers import free_port
 
 GATEWAYS, LOST, LOST_AT_S = 1000, 10, 5.0
 MOST_MIB, MOST_WAIT_S = 100, 1.0
@@ -150,15 +146,15 @@ def usage(pid: int) -> tuple[float, float]:
 
 def measure(rate: int, seconds: float, spool: str, folder: Path) -> list[tuple[bool, str]]:
     with ExitStack() as stack:
-        broker = stack.enter_context(Mosquitto(folder / "broker", "persistence false"))
+        broker = stack.enter_context(support("mosquitto").Mosquitto(folder / "broker", "persistence false"))
         cloud = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Cloud))
         threading.Thread(target=cloud.serve_forever, daemon=True).start()
         stack.callback(cloud.shutdown)
         closed = stack.enter_context(socket.socket())
         closed.bind(("127.0.0.1", 0))
         graph = GRAPH.format(broker=broker.url, closed=closed.getsockname()[1], open=cloud.server_port, spool=spool)
-        page = f"127.0.0.1:{free_port()}"
-        hub = stack.enter_context(GatewayProcess(folder, graph, "--listen", page))
+        page = f"127.0.0.1:{support('servers').free_port()}"
+        hub = stack.enter_context(support("process").GatewayProcess(folder, graph, "--listen", page))
         for event in "source.up", "page.serving":
             hub.wait_for(event)
         fleet, visitor = Fleet(broker.port), Visitor(f"http://{page}")

@@ -13,7 +13,8 @@ from tickgate.config.graph import parse_graph
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.nodes.commands import Pause, Resume
 from tickgate.service.control.client import ControlError
-from tickgate.service.fleet import requests
+from tickgate.service.control.fleet import answer
+from tickgate.service.page.fleet_route import route
 from tickgate.service.page.site import Site
 
 
@@ -140,8 +141,8 @@ def test_a_restart_keeps_the_dead_and_not_the_forgotten(tmp_path, is_crash):
         await hub.keep_sending(20, dead=10, retired=10, dies_meanwhile=10)
         await hub.keep_sending(100, dies_meanwhile=10)
         with pytest.raises(ControlError, match='no gateway "retierd"; did you mean "retired"'):
-            await requests.answer(hub.gateway, forget=["dead", "retierd"])
-        assert await requests.answer(hub.gateway, forget=["retired"]) == ["retired"]
+            await answer(hub.gateway, forget=["dead", "retierd"])
+        assert await answer(hub.gateway, forget=["retired"]) == ["retired"]
         shutil.copytree(tmp_path / "clean", tmp_path / "crash")
 
     async def after(hub):
@@ -152,7 +153,7 @@ def test_a_restart_keeps_the_dead_and_not_the_forgotten(tmp_path, is_crash):
         await asyncio.sleep(60)
         await hub.reload(HUB + "keep = 5000")
         assert hub.states() == {"dead": "silent", "dies_meanwhile": "silent"}
-        assert await requests.answer(hub.gateway, silent=True) == ["dead", "dies_meanwhile"]
+        assert await answer(hub.gateway, silent=True) == ["dead", "dies_meanwhile"]
         assert hub.problems() == []
 
     (tmp_path / "clean").mkdir()
@@ -250,9 +251,9 @@ def test_the_worst_come_first_and_a_search_and_the_metrics_find_each():
             await hub.send(name, source="self", values=REPORT | {"problems": problems, "backlog": backlog})
         assert list(hub.states()) == ['Z "dead"', "d", "c", "b", "a"]
         for search, names in ("z SILENT", ['Z "dead"']), (" 0.1  problem ", ["d"]), ("(", []):
-            found = json.loads(requests.route(hub.gateway, [("search", search), ("limit", "1")]).body)
+            found = json.loads(route(hub.gateway.topology.rosters, [("search", search), ("limit", "1")]).body)
             assert ([each["name"] for each in found["gateways"]], found["total"]) == (names, 5)
-        assert requests.route(hub.gateway, [("limit", "-1")]).status == 400
+        assert route(hub.gateway.topology.rosters, [("limit", "-1")]).status == 400
         metrics = b"".join(Site(hub.gateway, hub.status)._routes()["/metrics"]().body).decode().splitlines()
         assert {
             'tickgate_fleet_gateways{state="problem"} 2',

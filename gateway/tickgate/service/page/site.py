@@ -106,9 +106,9 @@ class Site:
         return await answer(self._gateway, pairs)
 
     async def _fleet(self, pairs: list[tuple[str, str]]) -> Response:
-        from tickgate.service.fleet.requests import route
+        from tickgate.service.page.fleet_route import route
 
-        return route(self._gateway, pairs)
+        return route(self._gateway.topology.rosters, pairs)
 
     def _health(self) -> Response:
         problems = [str(problem) for problem in self._gateway.problems()]

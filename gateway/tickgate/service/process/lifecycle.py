@@ -183,7 +183,7 @@ class Process(LifecycleListener):
             case "status":
                 return self.status(**arguments)
             case "fleet":
-                from tickgate.service.fleet.requests import answer
+                from tickgate.service.control.fleet import answer
 
                 return await answer(self.gateway, **arguments)
             case "identify":

@@ -1,10 +1,8 @@
-"""What `tickgate fleet` and the page can ask of a hub."""
+"""What `tickgate fleet` can ask of a hub."""
 
-import json
 from typing import Any
 
 from tickgate.config.toml.problems import quote, suggest
-from tickgate.net.http.server import Response, refusal
 from tickgate.observability.logging import get_logger
 from tickgate.service.control.client import ControlError
 from tickgate.service.fleet.health import fleet_status, name_some
@@ -31,14 +29,3 @@ async def answer(gateway: Gateway, search: str = "", forget: list[str] | None = 
         get_logger().info("fleet.forgotten", f"forgot {name_some(sorted(forgotten))}")
         await gateway._checkpoints.save_now()
     return sorted(forgotten)
-
-
-def route(gateway: Gateway, pairs: list[tuple[str, str]]) -> Response:
-    query = dict(pairs)
-    limit = query.pop("limit", None)
-    if query.keys() - {"search"} or not (limit is None or (limit.isdecimal() and len(limit) < 10)):
-        return refusal(400, "It takes search, and limit as a whole number: /api/fleet?search=shed&limit=50")
-    if not (rosters := gateway.topology.rosters):
-        return refusal(404, _NO_HUB.capitalize())
-    found = fleet_status(rosters, query.get("search", ""), None if limit is None else int(limit))
-    return Response(json.dumps(found, separators=(",", ":")).encode(), "application/json")
