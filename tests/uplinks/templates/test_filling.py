@@ -75,7 +75,8 @@ def test_what_cannot_be_filled_in_says_why(keys, cause):
 def test_a_fixed_query_or_a_header_of_json_leaves_the_batches_alone():
     uplink = Http("http://h.invalid", query={"v": 2}, method="PUT")
     assert (uplink.max_batch_records, uplink._post_of([RECORD] * 2, {})[:2]) == (500, ("PUT", "/?v=2"))
-    assert Http("http://h.invalid", headers={"X-Meta": '{"a": 1}'}).max_batch_records == 500
+    assert Http('http://h.invalid?m={job="a"}', headers={"X-Meta": '{"a": 1} {a:1}'}).max_batch_records == 500
+    assert Http("http://h.invalid/{source}/{t:.0f}")._post_of([RECORD], {}).target == "/air/22"
 
 
 def web(**keys):

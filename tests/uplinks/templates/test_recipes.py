@@ -95,7 +95,8 @@ def test_aws_iot(tmp_path):
     port, pem = free_port(), tmp_path / "broker.pem"
     config = f"retain_available false\nacl_file {tmp_path}/acl\nlistener {port} 127.0.0.1\ncafile {tmp_path}/ca.pem\n"
     config += f"certfile {pem}\nkeyfile {pem}\nrequire_certificate true\nuse_identity_as_username true\n"
-    recipe = re.sub(r'url = ".*"', f'url = "mqtts://127.0.0.1:{port}"\nca_file = "ca.pem"', AWS)
+    keys = f'url = "mqtts://127.0.0.1:{port}"\nca_file = "ca.pem"\nalpn = "x-amzn-mqtt-ca"'
+    recipe = re.sub(r'url = ".*"', keys, AWS)
     uplink, reading = parse_graph(recipe, tmp_path / "graph.toml").sinks[0].uplink, record(1.5, temperature=20.0)
     with Mosquitto(tmp_path / "broker", config) as broker, Subscriber(broker, "dt/#") as subscriber:
         with connected("", uplink_type=lambda _: uplink) as link:

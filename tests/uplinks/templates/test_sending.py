@@ -89,6 +89,12 @@ def test_a_dead_source_is_left_out_and_the_drills_checks_hold(tmp_path):
     assert (list(third["values"]), len(last["values"])) == (["air.temperature"], 2)
 
 
+def test_a_drill_knows_that_a_dead_field_blinds_a_template(tmp_path):
+    (tmp_path / "graph.toml").write_text(f'{AIR}url = "http://h.invalid"\npayload = "{{temperature}}"')
+    run = simulate(tmp_path / "graph.toml", "115s", faults="kill air.temperature at 35s")
+    assert len(run.records("s")) == 4
+
+
 def test_the_status_tells_of_a_template_that_fails_and_a_reload_sends_what_was_kept(tmp_path):
     async def mend(gateway):
         await asyncio.sleep(45)

@@ -28,6 +28,7 @@ _WRONG_S = 1.0
 _SETTLED_S = effects.CLOCK_SYNC_S + 60  # After a fault begins or ends: the longest fixed delay has passed.
 _PARTS_A_LOOK = 20
 
+_OF_INPUTS = ("its `fields` has", "its template needs")  # Such a problem of a sink comes of a fault upstream.
 _Part = tuple[str, str]  # A problem's kind and name.
 
 
@@ -153,7 +154,7 @@ class HealthCheck(LifecycleListener):
             is_known = is_down and due_at > -math.inf and device is not None and device.model is not None
             if not is_down:  # Its rule is blind, or one of its limits holds it.
                 due_at = self._world.healed_at() + effects.OF_LATE_S + output.limits.min_off_s
-        elif any(part == ("sink", sink.name) for sink in plan.sinks):
+        elif any(part == ("sink", sink.name) for sink in plan.sinks) and not problem.text.startswith(_OF_INPUTS):
             due_at = self._sink_due_at(problem.name, now)
             is_known = self._machine.is_isolated and now > self._world.uplink(problem.name).faltered_at + _RETRY_S
         elif problem.kind in ("disk", "clock"):

@@ -89,7 +89,7 @@ class WebUplink(WebOptions, Uplink):
         try:
             post = self._post_of(records, self._context.fields)
         except (ValueError, OverflowError) as error:
-            return Rejected(f"it cannot be put in this sink's format: {error}")
+            return Rejected(self._explain(error))
         body, headers = self._compressed(post.body), self._batch_headers(records) | post.headers
         if self.gzip and body is not None:
             headers["Content-Encoding"] = "gzip"
@@ -115,6 +115,9 @@ class WebUplink(WebOptions, Uplink):
     def _post_of(self, records: Sequence[Record], fields: Fields) -> Post:
         """It needs no connection and no secret. Raises ValueError."""
         return Post("POST", self._target(), {"Content-Type": self.content_type}, self._encode(records, fields))
+
+    def _explain(self, error: Exception) -> str:
+        return f"it cannot be put in this sink's format: {error}"
 
     def _compressed(self, body: bytes | None) -> bytes | None:
         return zlib.compress(body, wbits=_GZIP_WBITS) if self.gzip and body is not None else body

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from tickgate.uplinks.formats.templates import Templates
     from tickgate.uplinks.http.templated import Request
 
-_LIKE_A_PLACEHOLDER = re.compile(r"\{ ?(?:[A-Za-z_][\w.]*|'[^{}']+'\.\w)[^{}]*\}")
+# In a sink with no other template, braces around anything else are sent as they are, as in `match={job="a"}`.
+_LIKE_A_PLACEHOLDER = re.compile(r"\{(?:%20| )?[A-Za-z_][\w.]*(?:%20| )?(?::[.\d]*[fd]|:%[^{}]+)?(?:\|[^{}]*)?\}")
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Http(WebUplink):
         self._request: Request | None = None
         self._templates: Templates | None = None
         written = [self.address.path, self.address.query, *self.headers.values()]
-        if has_body or self.query or any(map(_LIKE_A_PLACEHOLDER.search, written)):
+        if has_body or self.query or self.method == "GET" or any(map(_LIKE_A_PLACEHOLDER.search, written)):
             from tickgate.uplinks.http import templated
 
             self._request = templated.Request(self.url, self.headers, self.query, self.payload, self.json)
@@ -97,6 +98,9 @@ class Http(WebUplink):
         # The sink's name is in it, since two sinks may send other fields of the same records to one server.
         names = [self._context.gateway, self._context.sink, *(record.id for record in records)]
         return {"Idempotency-Key": hashlib.sha256(ascii(names).encode()).hexdigest()[:32]}
+
+    def _explain(self, error: Exception) -> str:
+        return str(error) if self._request else super()._explain(error)
 
     def _hide(self, text: str) -> str:
         return self._request.hide(text) if self._request else text
