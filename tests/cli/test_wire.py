@@ -53,6 +53,7 @@ def test_each_type_shows_its_own_format(wire):
 def test_it_hides_what_may_be_a_secret_and_reads_none(wire):
     shown = wire("""
     sink.apart = { type = "http", url_file = "absent", token_file = "absent" }
+    sink.mixed = { type = "http", url = "http://api.example/bot123:hunter2-{source}/{source}" }
     [sink.hook]
     type = "http"
     url = "https://me:hunter2@api.example/bot123:hunter2/send?p=hunter2&hunter2"
@@ -60,6 +61,7 @@ def test_it_hides_what_may_be_a_secret_and_reads_none(wire):
     """)
     assert "hunter2" not in str(shown)
     assert [shown[sink][0]["url"] for sink in ("hook", "apart")] == ["https://api.example/***/send?p=***&***", "***"]
+    assert shown["mixed"][0]["url"] == "http://api.example/***/air"
     assert shown["hook"][0]["headers"]["Accept"] == "text/plain"
 
 

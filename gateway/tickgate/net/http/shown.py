@@ -7,7 +7,9 @@ from urllib.parse import unquote
 from tickgate.net.http.options import WebOptions
 
 HIDDEN = "***"
-_SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|auth|credential|cookie|signature|key$|^(pw|psk|pin|sig|appid)$")
+_SECRET_NAME = re.compile(
+    r"(?i)(?<!by)(?<!com)pass|pwd|secret|token|auth|credential|cookie|signature|key$|^(pw|psk|pin|sig|appid)$"
+)
 _TOKEN_CHARACTERS = 12  # A shorter step of a path is taken for a plain word.
 
 
@@ -30,8 +32,9 @@ def show_request(
 def _show_url(options: WebOptions, target: str) -> str:
     address = options.address
     path, mark, query = target.partition("?")
-    written_steps, written_pairs = address.path.split("/"), address.query.split("&")
-    steps = [HIDDEN if step in written_steps and len(step) >= _TOKEN_CHARACTERS else step for step in path.split("/")]
+    tokens = [text for text in re.split(r"/|\{[^{}]*\}", address.path) if len(text) >= _TOKEN_CHARACTERS]
+    steps = [HIDDEN if any(token in step for token in tokens) else step for step in path.split("/")]
+    written_pairs = address.query.split("&")
     pairs = [_show_pair(pair, pair in written_pairs) for pair in query.split("&") if pair]
     if not address.host:
         server, steps = HIDDEN, steps if path != "/" else []
