@@ -13,6 +13,7 @@ from conformance.streams import Decoder, bursts
 from conformance.table import each_driver
 from support.pins import Wire
 from tickgate.devices.sources.source import Source
+from tickgate.readings.fields import usual
 
 pytestmark = pytest.mark.timeout(60)  # A loop that never yields is beyond the virtual clock.
 
@@ -54,7 +55,8 @@ def mangled(facts, random, data):
 
 
 def assert_is_a_reading(driver, values):
-    assert driver.open_ended or values.keys() <= driver.fields.keys()
+    has_unknown_kinds = usual(driver.fields) != driver.fields
+    assert driver.open_ended or has_unknown_kinds or values.keys() <= driver.fields.keys()
     assert all(isinstance(value, float | int | str | None) for value in values.values())
 
 

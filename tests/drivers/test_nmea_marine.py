@@ -1,4 +1,5 @@
 import json
+import re
 from functools import reduce
 from operator import xor
 
@@ -11,6 +12,7 @@ from support.meters import NOISE, assert_same_however_it_comes, hear
 from support.shared import capture, vectors
 from tickgate.config.graph import parse_graph
 from tickgate.config.toml.problems import InvalidGraph
+from tickgate.readings.fields import owed
 from tickgate_drivers.nmea.driver import Nmea
 
 KNOT = 1852 / 3600
@@ -31,12 +33,12 @@ def line(body, tags=""):
 
 
 def heard(*bodies, **options):
-    return hear(Nmea(**{"sentences": "all"} | options), b"".join(map(line, bodies)))
+    return hear(Nmea(**options), b"".join(map(line, bodies)))
 
 
 @pytest.mark.parametrize("case", vectors("nmea0183_marine"))
 def test_a_vector_gives_its_values(case):
-    got = hear(driver := Nmea(sentences="instruments"), case["input"]["text"].encode())
+    got = hear(driver := Nmea(), case["input"]["text"].encode())
     values = got.readings[0] if got.readings else {}
     assert not got.faults
     for name, value in case["expect"].items():
@@ -132,10 +134,49 @@ def test_a_tag_block_belongs_to_the_next_sentence_alone_and_has_its_own_checksum
     assert [what for what, _ in got.skipped] == ["tag block"]
 
 
-def test_a_source_that_does_not_ask_for_instruments_gives_only_positions():
-    got = hear(driver := Nmea(), line(GGA, "s:mux") + line(MDA))
+def test_a_source_that_asks_only_for_positions_gives_no_more():
+    got = hear(driver := Nmea(sentences="position"), line(GGA, "s:mux") + line(MDA))
     assert (got.readings, len(got.skipped)) == (hear(Nmea(), line(GGA)).readings, 1)
     assert (len(driver.fields), driver.open_ended) == (10, False)
+
+
+GRAPH = """
+gateway.name = "van"
+source.gps = {{ driver = "nmea", port = "/dev/x", {keys} }}
+source.air = {{ driver = "bme280" }}
+node.mean = {{ type = "window", from = ["gps"], every = "2s" }}
+node.twice = {{ type = "derive", from = ["gps", "air"], fields.x.expression = "gps.speed + temperature" }}
+sink.home = {{ type = "homeassistant", url = "mqtt://127.0.0.1", from = ["gps", "mean", "twice"] }}
+sink.log = {{ type = "file", path = "log.csv", from = ["gps"] }}
+"""
+
+
+def test_a_receiver_alone_looks_as_if_the_driver_knew_no_instruments(cli, tmp_path, capfd):
+    seen = []
+    for keys in ("baud = 9600", 'sentences = "position"'):
+        (path := tmp_path / "graph.toml").write_text(GRAPH.format(keys=keys))
+        cli("run", path, "--simulate", "--fast", "--wire", "--duration", "3s")
+        shown = capfd.readouterr().out
+        assert "latitude" in shown
+        seen.append(
+            (sorted(set(re.findall("[g-z][a-z_]{2,}[g-z]", shown))), parse_graph(path.read_text()).worst_case_bytes)
+        )
+    assert seen[0] == seen[1]
+
+
+def test_a_name_that_another_source_has_is_an_instruments_only_once_it_is_named():
+    graph = GRAPH.replace("+ temperature", "+ gps.temperature")
+    with pytest.raises(InvalidGraph, match=r"add fields\.temperature = {} to its table"):
+        parse_graph(graph.format(keys="baud = 4800"))
+    assert parse_graph(graph.format(keys="fields.temperature = {}")).sources[0].fields["temperature"].unit == "°C"
+
+
+@pytest.mark.parametrize(
+    ("come", "names"), [(["heel"], {"rudder"}), (["heel", "fix"], {"rudder", "latitude", "longitude"})]
+)
+def test_a_position_is_owed_only_once_a_receiver_has_spoken(come, names):
+    graph = parse_graph(GRAPH.format(keys="fields.rudder.optional = false"))
+    assert owed(graph.sources[0].fields, come).keys() == names
 
 
 def test_instruments_alone_owe_no_position():

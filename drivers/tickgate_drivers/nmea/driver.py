@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from datetime import time
 from functools import reduce
 from operator import xor
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pynmeagps import GET, NMEAMessage, NMEATypeError  # type: ignore[import-untyped]
 
@@ -18,13 +18,11 @@ from tickgate.kit import (
     gauge,
     option,
     optional,
+    rare,
     state,
 )
-from tickgate_drivers.nmea import fixes
+from tickgate_drivers.nmea import fixes, marine
 from tickgate_drivers.nmea.framer import SentenceFramer, split_tags
-
-if TYPE_CHECKING:
-    from tickgate_drivers.nmea.marine import Marine
 
 _SENTENCE = re.compile(rb"[$!]([ -)+-~]+)(?:\*([0-9A-Fa-f]{2}))?")
 _FIELDS_NEEDED = {"GGA": 11, "RMC": 9, "GLL": 4, "GNS": 10}
@@ -34,7 +32,7 @@ _UNUSED = {"GSA", "GSV", "GST", "GBS", "GRS", "DTM", "TXT", "VTG", "ZDA", "VDM",
 
 _NO_FIX = "The receiver has no fix. Give its antenna a clear view of the sky."
 _NO_RECEIVER = 'If the line has no receiver, set sentences = "instruments".'
-_TO_READ_INSTRUMENTS = 'It is an instrument\'s. To read it, set sentences = "all", or "instruments" if there is no GPS.'
+_TO_READ_INSTRUMENTS = "It is an instrument's. To read it, remove the key `sentences`."
 
 
 def _needs_fix(field: Field, *, required: bool = False) -> Field:
@@ -45,12 +43,12 @@ def _needs_fix(field: Field, *, required: bool = False) -> Field:
 class Nmea(SerialStreamDriver):
     """NMEA 0183 GPS and other satellite receivers, and a boat's instruments: position, speed, wind, depth, heading.
 
-    The fields from `wind_angle_apparent` on are the instruments', and come only if `sentences` asks for them.
+    The fields from `wind_angle_apparent` on are the instruments', and get no column or entity until they come.
     """
 
     require_checksum: bool = option(True, help="false for one of the few receivers that send no checksum")
-    sentences: Literal["position", "instruments", "all"] = option(
-        "position", help="Which to read: a satellite receiver's, a boat's instruments', or both"
+    sentences: Literal["position", "instruments", "all"] | None = option(
+        None, help="Which to expect: a satellite receiver's, a boat's instruments', or both. By default, what comes"
     )
     ignore: list[str] = option([], help='Sentences to pass over: a type, such as "DBT", or one talker\'s, as "IIHDG"')
 
@@ -68,7 +66,6 @@ class Nmea(SerialStreamDriver):
     }
     checked_against = "real bytes"
     simulator = "tickgate_drivers.nmea.sim:NmeaModel"
-    _widest_options = {"sentences": "all"}
 
     def __post_init__(self) -> None:
         self._fix_time: time | None = None  # Of the last sentence read. One fix is told in several.
@@ -76,11 +73,12 @@ class Nmea(SerialStreamDriver):
         self._ignored = {name.strip().lstrip("$").upper() for name in self.ignore}
         if not all(re.fullmatch(r"(\w\w)?[A-Z]{3}", name) for name in self._ignored):
             raise OptionError("ignore", 'expected types of sentence, such as "DBT", or with a talker, as "IIHDG"')
-        self._marine: Marine | None = None
+        self._marine = None
         if self.sentences != "position":
-            from tickgate_drivers.nmea import marine
-
             self._marine = marine.Marine(Nmea.fields | marine.FIELDS, self.report_skipped)
+        if self.sentences is None:
+            self.fields = Nmea.fields | {name: rare(field) for name, field in marine.FIELDS.items()}
+        elif self.sentences != "position":
             advice = f"{_NO_FIX} {_NO_RECEIVER}"
             position = {name: replace(each, advice=each.advice and advice) for name, each in Nmea.fields.items()}
             self.fields = (position if self.sentences == "all" else {}) | marine.FIELDS
@@ -94,7 +92,9 @@ class Nmea(SerialStreamDriver):
             return self._decode(frame)
         tags, sentence = split_tags(frame)
         values = self._decode(sentence)
-        return {**values, **self._marine.tags_of(tags)} if values and tags else values
+        if not values or not tags or (self.sentences is None and "fix" in values):
+            return values
+        return {**values, **self._marine.tags_of(tags)}
 
     def _decode(self, frame: bytes) -> Values | None:
         address, *cells = self._checked_body(frame).split(",")

@@ -1,4 +1,4 @@
-"""All that `nmea` reads beyond positions. A source that reads only those never imports it."""
+"""All that `nmea` reads beyond positions."""
 
 from collections.abc import Callable, Mapping
 

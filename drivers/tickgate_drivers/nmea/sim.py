@@ -51,6 +51,7 @@ class NmeaModel(MarineModel):
     mode: Literal["satellites", "estimated", "manual", "simulated"] = option(
         "satellites", help="Where it says that its position comes from."
     )
+    receiver: bool = option(True, help="false for a line with only `instruments`.")
 
     def __post_init__(self) -> None:
         self.period_s = 1 / self.rate
@@ -58,8 +59,8 @@ class NmeaModel(MarineModel):
         self._instruments_at_s = self.world.now()
 
     def speak(self) -> bytes:
-        wanted = self.world.options.get("sentences", "position")
-        spoken = b"" if wanted == "instruments" else self._position()
+        wanted = self.world.options.get("sentences") or ("all" if self.instruments else "position")
+        spoken = b"" if wanted == "instruments" or not self.receiver else self._position()
         if wanted != "position" and reached(self.world, self._instruments_at_s):
             self._instruments_at_s = self.world.now() + 1
             spoken += super().speak()

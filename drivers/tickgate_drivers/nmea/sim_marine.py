@@ -24,7 +24,9 @@ def _east_or_west(degrees: float) -> str:
 
 @dataclass
 class MarineModel(SerialModel):
-    instruments: list[Sentence] = option(_ALL, help="What the instruments send, for a source that reads them.")
+    instruments: list[Sentence] | None = option(
+        None, help='What the instruments send, such as ["MWV"]. By default all, if `sentences` expects any.'
+    )
     wind_unit: Literal["N", "M", "K"] = option("N", help="The unit of MWV: knots, m/s or km/h.")
     wind_valid: bool = option(True, help="false when the masthead unit is lost: MWV has status V, and old numbers.")
     converter: bool = option(False, help="As from an NMEA 2000 converter: digits as the talker, and no status in MWV.")
@@ -37,7 +39,7 @@ class MarineModel(SerialModel):
     tag_milliseconds: bool = option(False, help="The tag block's time is in milliseconds.")
 
     def speak(self) -> bytes:
-        bodies = [body for kind in self.instruments for body in getattr(self, f"_{kind.lower()}")()]
+        bodies = [body for kind in self.instruments or _ALL for body in getattr(self, f"_{kind.lower()}")()]
         lines = [_checked("02" + body[2:] if self.converter else body) for body in bodies]
         return "".join(f"{self._tag_block()}${line}\r\n" for line in lines).encode()
 

@@ -31,7 +31,7 @@ def describe_driver(name: str, driver: type[Driver]) -> dict[str, Any]:
     default: Any = driver
     with suppress(ValueError):  # It may need one key or another.
         # Options can decide the fields and the line's settings.
-        default = driver(**getattr(driver, "_widest_options", {})) if has_defaults else driver
+        default = driver() if has_defaults else driver
     defaults |= where.defaults_from(default)
     summary, _, notes = inspect.cleandoc(driver.__doc__ or "").partition("\n")
     sim_keys = keys_of(load_model(driver))

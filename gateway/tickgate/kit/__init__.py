@@ -26,7 +26,19 @@ from tickgate.kit.ports import I2C, SPI, Files, Gpio, Serial, Usb
 from tickgate.kit.secrets import CredentialError, check_secret_options, read_secret
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, SourceView, TryAgain, Uplink, UplinkContext
 from tickgate.readings import Record, Stats
-from tickgate.readings.fields import MAX_FIELDS, Field, Value, angle, counter, event, gauge, optional, possible, state
+from tickgate.readings.fields import (
+    MAX_FIELDS,
+    Field,
+    Value,
+    angle,
+    counter,
+    event,
+    gauge,
+    optional,
+    possible,
+    rare,
+    state,
+)
 
 if TYPE_CHECKING:
     from tickgate.kit.modbus import Modbus, ModbusDriver, ModbusException, ModbusMap, Register, WritableModbus
@@ -109,6 +121,7 @@ __all__ = [
     "option",
     "optional",
     "possible",
+    "rare",
     "read_secret",
     "state",
 ]

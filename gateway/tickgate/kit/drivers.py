@@ -262,7 +262,6 @@ class SerialStreamDriver(SerialDevice, ABC):
     default_every_s: ClassVar[float | None] = None
     default_timeout_s: ClassVar[float] = 30.0
 
-    _widest_options: ClassVar[Mapping[str, str]] = {}  # What reads more than its defaults, for `decode` and `scan`.
     _has_weak_check: ClassVar[bool] = False  # Whether noise can pass for a frame, so that `scan` wants a run of them.
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """What a field is: its kind decides how its readings merge."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -50,6 +50,25 @@ class _Unlikely(Field):
     """One that is only `possible`. Or a node's result, on a source that does not declare its inputs."""
 
 
+class Rare(_Unlikely):
+    """Of another kind of device than its driver's usual one. It counts for nothing until it comes, or is named."""
+
+
+def usual(fields: Mapping[str, Field]) -> dict[str, Field]:
+    return {name: field for name, field in fields.items() if not isinstance(field, Rare)}
+
+
+def owed(fields: Mapping[str, Field], come: Collection[str]) -> dict[str, Field]:
+    """Those that are missed even if they never come. A device that gives only rare ones owes none of the usual."""
+    is_usual = any(name in come and not isinstance(field, _Unlikely) for name, field in fields.items())
+    is_rare_kind = bool(come) and not is_usual and any(isinstance(field, Rare) for field in fields.values())
+    return {
+        name: field
+        for name, field in fields.items()
+        if field.optional is False and (isinstance(field, _Unlikely) or not is_rare_kind)
+    }
+
+
 def as_flag(value: Value) -> bool | None:
     """None for a word that means neither on nor off."""
     return _FLAG_WORDS.get(value.strip().lower()) if isinstance(value, str) else bool(value)
@@ -96,3 +115,8 @@ def optional(declared: Field) -> Field:
 def possible(declared: Field) -> Field:
     """The same field, for one of a long list of which a device has only a few. It gets no column until it comes."""
     return _Unlikely(**asdict(declared))
+
+
+def rare(declared: Field) -> Field:
+    """The same field, for one that only another kind of device gives. The usual kind looks as it would without it."""
+    return Rare(**asdict(declared))

@@ -68,10 +68,9 @@ def test_it_says_when_it_cannot_tell(scan, table, note):
     assert (found["driver"], note in found["note"]) == (None, True)
 
 
-@pytest.mark.parametrize(("sentences", "key"), [("position", None), ("instruments", "all")])
-def test_a_boats_instruments_get_the_key_that_reads_them(scan, sentences, key):
-    (found,) = scan(f'it = {{ driver = "nmea", port = "/dev/serial0", sentences = "{sentences}" }}')
-    assert (found["driver"], found["keys"].get("sentences")) == ("nmea", key)
+def test_a_boats_instruments_are_found_with_no_receiver(scan):
+    (found,) = scan('it = { driver = "nmea", port = "/dev/serial0", sentences = "instruments" }')
+    assert (found["driver"], found["keys"]) == ("nmea", {"port": "/dev/serial0"})
 
 
 def test_twins_are_told_apart_by_their_sockets(scan):

@@ -47,9 +47,7 @@ def decode(driver: str, file: BufferedIOBase, options: tuple[str, ...]) -> None:
     name, driver_type = find_driver(driver)
     if not _can_decode(driver_type):
         raise click.UsageError(f'"{name}" is not a streaming serial device, so it has no bytes to decode')
-    chosen = {option.partition("=")[0].strip() for option in options}
-    widest = getattr(driver_type, "_widest_options", {})
-    source = _source(driver, (*options, *(f"{key}={value}" for key, value in widest.items() if key not in chosen)))
+    source = _source(driver, options)
     if not _can_decode(type(source.driver)):
         raise click.UsageError(f'this model of "{name}" answers only when asked, so it has no stream to decode')
     decoder = cast(SerialStreamDriver, source.driver)

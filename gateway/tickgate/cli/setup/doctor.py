@@ -12,6 +12,7 @@ from tickgate.config.plan import GraphPlan, SourcePlan
 from tickgate.devices.buses.setup import Finding, setup_of
 from tickgate.devices.machine import Machine
 from tickgate.kit import DeviceError
+from tickgate.readings.fields import owed
 from tickgate.service.control.requests import StillWarming
 
 _READ_S = 15.0
@@ -85,8 +86,8 @@ async def _try_gently(source: SourcePlan, machine: Machine) -> Finding | None:
 def _judge_reading(subject: str, source: SourcePlan, reading: dict[str, Any]) -> list[Finding]:
     missing = reading.get("missing", {})
     findings = [_problem(subject, f'field "{name}" has no value: {reason}') for name, reason in missing.items()]
-    for name, field in source.fields.items():
-        if field.optional is False and field.kind != "event" and name not in {*reading["values"], *missing}:
+    for name, field in owed(source.fields, reading["values"]).items():
+        if field.kind != "event" and name not in {*reading["values"], *missing}:
             fix = field.advice or "If it is not just slow, check the sensor and the field's name."
             findings.append(Finding("warning", subject, f'field "{name}" has not come yet', fix))
     return (findings or [Finding("ok", subject, "it gives readings")]) + _skips(subject, reading)

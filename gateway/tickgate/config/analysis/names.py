@@ -16,6 +16,7 @@ from tickgate.kit.drivers import possible_fields_of
 from tickgate.nodes._inputs import DEFAULT_MAX_AGE_S, Input, Names
 from tickgate.nodes._reporting import Origin
 from tickgate.readings.expressions import STATISTICS, Dotted, Expression
+from tickgate.readings.fields import Rare
 
 Uses = Mapping[tuple[str, ...], tuple[Expression, Collection[str]]]
 """By each key's path in its table: an expression, and those of its names that must come from outside."""
@@ -132,6 +133,9 @@ class _Table:
         if not origins:
             return self._absent(at, part, field)
         having = [origin for origin in origins if self._evidence([origin], field)]
+        if not having and part and (source := self._sources.get(part)) and isinstance(source.fields.get(field), Rare):
+            cause = f"few such devices give {quote(field)}, and another source here may"
+            raise _Refused(f"{cause}. If {quote(part)} does, add fields.{field} = {{}} to its table")
         if not having and self._resolver.off and part not in self._sources:
             return self._disabled(at, part, field)
         if not having:

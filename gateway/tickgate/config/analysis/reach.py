@@ -6,6 +6,7 @@ from tickgate.config.analysis.field_flow import upstream_first
 from tickgate.config.plan import EdgePlan, GraphPlan, NodePlan, SourcePlan
 from tickgate.kit import Field
 from tickgate.kit.drivers import possible_fields_of
+from tickgate.readings.fields import Rare
 
 
 def can_reach(plan: GraphPlan, sink: str, gateway: str, source: str, stream: str | None, field: str) -> bool:
@@ -40,7 +41,8 @@ def can_reach(plan: GraphPlan, sink: str, gateway: str, source: str, stream: str
 
 def _may_read(source: SourcePlan, field: str) -> bool:
     possible = possible_fields_of(source.driver)
-    return possible is None or field in possible or field in source.fields
+    is_unknown_kind = any(isinstance(each, Rare) for each in source.fields.values())
+    return possible is None or field in possible or field in source.fields or is_unknown_kind
 
 
 def _has_maker(plan: GraphPlan, source: SourcePlan, field: str) -> bool:

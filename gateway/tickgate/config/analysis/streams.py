@@ -10,7 +10,7 @@ from tickgate.kit import Field
 from tickgate.kit.quantities import format_size
 from tickgate.kit.uplinks import Origin
 from tickgate.nodes.options import NodeOptions
-from tickgate.readings.fields import _Unlikely
+from tickgate.readings.fields import _Unlikely, usual
 
 _SPOOL_BYTES_PER_SERIES = 800  # Room for a few windows of each in the merged half, and for the recent past.
 GUESSED_FIELDS = 8  # Of a source that declares none.
@@ -34,7 +34,7 @@ def trace_streams(sources: Iterable[SourcePlan], nodes: Iterable[NodePlan], sink
 
 
 def count_series(origins: Mapping[Origin, Mapping[str, Field]]) -> int:
-    return sum(len(fields) or GUESSED_FIELDS for fields in origins.values())
+    return sum(len(usual(fields)) or GUESSED_FIELDS for fields in origins.values())
 
 
 def check_spools(problems: Problems, sinks: Iterable[SinkPlan], streams: Streams) -> None:

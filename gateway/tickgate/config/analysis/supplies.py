@@ -1,12 +1,13 @@
 """Which source can bring which field to each node. Unlike `streams`, it follows undeclared fields too."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import reduce
 
 from tickgate.config.analysis.field_flow import placed, upstream_first
 from tickgate.config.plan import EdgePlan, NodePlan, SourcePlan
 from tickgate.nodes._reporting import Origin, Supply
 from tickgate.readings import Field
+from tickgate.readings.fields import Rare
 
 
 class Supplies:
@@ -29,7 +30,18 @@ class Supplies:
             for origin, supply in self.sent.get(edge.node, {}).items():
                 if (chosen := _selected(supply, edge.fields)) is not None:
                     arriving[origin] = _joined(arriving.get(origin), chosen)
-        return arriving
+        return {origin: _yielding(supply, arriving.values()) for origin, supply in arriving.items()}
+
+
+def _yielding(supply: Supply, supplies: Collection[Supply]) -> Supply:
+    """A rare field gives its name up to any source that is more likely to have it."""
+    taken = {
+        name
+        for name, field in supply.fields.items()
+        if isinstance(field, Rare)
+        and any(each.may_have(name) and not isinstance(each.fields.get(name), Rare) for each in supplies)
+    }
+    return supply._replace(fields={n: f for n, f in supply.fields.items() if n not in taken}) if taken else supply
 
 
 def _of(source: SourcePlan) -> Supply:

@@ -20,7 +20,8 @@ from tickgate.config.toml.tables import Reader, keys_of
 from tickgate.devices.buses.addresses import Address, address_type, users_by_bus
 from tickgate.kit import Driver, Duration, Field, OptionError, option
 from tickgate.kit.drivers import possible_fields_of, read_mode_of, request_of, split_field_of, usb_twin_of
-from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, MAX_TEXT_CHARS
+from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, MAX_TEXT_CHARS, Rare
+from tickgate.readings.fields import possible as as_possible
 from tickgate.readings.levels import as_level, is_level
 
 if TYPE_CHECKING:
@@ -173,6 +174,7 @@ def _fields(
             reader.problems.error((*path, written), f"a field's name has 1 to {MAX_NAME_CHARS} letters and digits")
         else:
             at, declared = (*path, written), fields.get(name, Field())
+            declared = as_possible(declared) if isinstance(declared, Rare) else declared
             # What the file names is expected to come.
             field = replace(declared, **{"optional": bool(declared.optional), **options.declarations})
             field = as_level(field) if is_level(declared.kind) else field

@@ -19,7 +19,7 @@ from tickgate.devices.sources.symptoms import (
 )
 from tickgate.devices.sources.validator import FieldValidator
 from tickgate.observability.health import Health, Problem
-from tickgate.readings.fields import Field, Value
+from tickgate.readings.fields import Field, Value, owed
 
 if TYPE_CHECKING:
     from tickgate.devices.sources.warm_up import WarmUp
@@ -79,7 +79,7 @@ class Diagnosis:
         self._source, self._now, self._notes = source, now, source.freshness
         self._is_down = source.health.state == "down"
         self._fields = {name: source.validator.fields.get(name, _UNDECLARED) for name in self._notes.paces}
-        self._fields |= {name: field for name, field in source.validator.fields.items() if field.optional is False}
+        self._fields |= owed(source.validator.fields, source.latest)
         self.stale = {
             name: staleness
             for name, field in self._fields.items()

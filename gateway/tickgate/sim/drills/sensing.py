@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tickgate.core import Clock
 from tickgate.kit import WARMING_UP, Field, Value, Values
-from tickgate.readings.fields import MAX_FIELDS
+from tickgate.readings.fields import MAX_FIELDS, owed
 
 _BURST_S = 0.5
 _RECENT_FOR = 10  # Times a gap's own length.
@@ -80,7 +80,7 @@ class Sensing:
         return not field.optional and field.kind != "event"
 
     def lacks_a_field(self) -> bool:
-        return any(field.optional is False and name not in self.arrivals for name, field in self.declared.items())
+        return any(name not in self.arrivals for name in owed(self.declared, self.arrivals))
 
     def _is_good(self, name: str, value: Value | None) -> bool:
         field = self.declared.get(name, _ANY)

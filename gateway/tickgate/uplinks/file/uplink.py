@@ -11,7 +11,7 @@ from tickgate.kit.options import OptionError, Size, option
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain, Uplink, UplinkContext
 from tickgate.observability.logging import get_logger
 from tickgate.readings import Record
-from tickgate.readings.fields import Field, _Unlikely
+from tickgate.readings.fields import Field, _Unlikely, usual
 from tickgate.readings.local_time import LocalTime
 from tickgate.uplinks.file.disk import NotOurs
 from tickgate.uplinks.file.formats import Csv, JsonLines, TooLarge
@@ -126,7 +126,7 @@ class File(Uplink):
             return TableWriter(path, self._table(context), limits, makes_folder, local, repeat_s)
         declared = [
             name
-            for fields in context.fields.values()
+            for fields in map(usual, context.fields.values())
             for name, field in fields.items()
             if len(fields) <= _MAX_COLUMNS_AHEAD or _is_expected(field)
         ]

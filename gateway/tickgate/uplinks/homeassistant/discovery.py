@@ -10,7 +10,7 @@ from tickgate.kit.uplinks import SourceView, UplinkContext
 from tickgate.net.mqtt.messages import Publish
 from tickgate.net.mqtt.topics import escape
 from tickgate.readings import Field, Record, Value
-from tickgate.readings.fields import Kind
+from tickgate.readings.fields import Kind, usual
 from tickgate.uplinks.homeassistant.classes import Traits, describe, flag
 from tickgate.uplinks.homeassistant.device import HEALTH, Device, Key, Owner, Topics, erased, lowered
 from tickgate.uplinks.homeassistant.earlier import Earlier
@@ -190,8 +190,9 @@ class DiscoveryState:
     def _declared(self) -> Iterator[tuple[tuple[str, Key], Traits | None]]:
         """Each declared field, with its traits if it can be announced before its first value."""
         for (source, stream), fields in self._context.fields.items():
+            ahead = listed if len(listed := usual(fields)) <= _MAX_FIELDS_AHEAD else {}
             for name, field in fields.items():
-                is_expected = len(fields) <= _MAX_FIELDS_AHEAD or field.kind == "event" or field.optional is False
+                is_expected = name in ahead or field.kind == "event" or field.optional is False
                 yield (source, (stream, name)), describe(name, field, None, stream is not None) if is_expected else None
             for name, traits in controls_of(self._context, source).items() if stream is None else ():
                 yield (source, (None, name)), traits

@@ -91,7 +91,6 @@ async def _identify(device: Found, drivers: Mapping[str, Any], search: Search) -
             device.driver, options = name, drivers[name]._if_heard
             device.keys |= options
             device.keys |= {} if baud == drivers[name](**options).serial.baud else {"baud": baud}
-            device.keys |= _options_for(drivers[name], heard)
             return
     device.note = f"it sends, but nothing that a driver knows at {', '.join(map(str, sorted(BAUDS)))} baud, 8N1"
 
@@ -115,20 +114,6 @@ def _speaker_of(heard: bytes, drivers: Mapping[str, Any], *, unchecked: bool = F
                 if _is_speaker(driver_type(**driver_type._if_heard), heard, _UNCHECKED_FRAMES if unchecked else 1):
                     return name
     return None
-
-
-def _options_for(driver_type: Any, heard: bytes) -> Mapping[str, str]:
-    """Those that read more of what was heard than its defaults do."""
-    widest: Mapping[str, str] = getattr(driver_type, "_widest_options", {})
-    return widest if widest and _fields_in(heard, driver_type(**widest)) > _fields_in(heard, driver_type()) else {}
-
-
-def _fields_in(heard: bytes, driver: SerialStreamDriver) -> set[str]:
-    names: set[str] = set()
-    for frame in driver.framer().feed(heard):
-        with suppress(BadFrame):
-            names |= set() if isinstance(frame, BadFrame) else set(driver.decode(frame) or ())
-    return names
 
 
 def _is_speaker(driver: SerialStreamDriver, heard: bytes, frames_needed: int) -> bool:
