@@ -4,7 +4,7 @@ import pytest
 
 from support.outputs import AIR, CLOUD, output, plan_of
 from tickgate.config.diagram import diagram_of
-from tickgate.config.edit.edits import Draft
+from tickgate.config.edit.drafts import Drafts
 from tickgate.config.toml.problems import InvalidGraph
 
 
@@ -54,11 +54,12 @@ def test_an_output_reads_only_what_it_names_and_is_taken_by_default(tmp_path):
 
 def test_an_output_is_added_set_and_removed(tmp_path):
     plan_of(AIR, tmp_path)
-    draft = Draft(AIR + output(), tmp_path / "graph.toml")
+    drafts = Drafts(tmp_path / "graph.toml", AIR + output())
+    draft = drafts.graph
     draft.add("output", "lamp", {"driver": "./relay.py"}, [("address", "0x21"), ("never_with", "fan")])
-    draft.set(*draft.locate("lamp.on_when"), "true")
+    drafts.set("lamp.on_when", "true")
     assert plan_of(draft.text, tmp_path).outputs[1].never_with == {"fan"}
-    draft.remove_all(["fan"])
+    drafts.remove_all(["fan"])
     assert draft.data()["output"] == {"lamp": {"driver": "./relay.py", "address": 0x21, "on_when": "true"}}
 
 

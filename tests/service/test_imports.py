@@ -28,7 +28,7 @@ HEAVY_STANDARD_MODULES = {
 }
 
 # Each is the name of a folder of tickgate's, wherever it is filed. A lone module may have such a name, to load it.
-UNUSED_FEATURES = {"sim", "recordings", "profiles", "page", "fleet", "setup", "outputs", *SINKS.ours()} - {
+UNUSED_FEATURES = {"sim", "recordings", "profiles", "page", "fleet", "setup", "outputs", "compose", *SINKS.ours()} - {
     "mqtt",
     "http",
 }

@@ -10,7 +10,7 @@ import click
 from tickgate.cli.arguments import found_graph
 
 if TYPE_CHECKING:
-    from tickgate.config.edit.edits import Draft
+    from tickgate.config.edit.drafts import Drafts
 
 
 def completion_script(shell: str) -> str:
@@ -66,24 +66,23 @@ def settings(context: click.Context, _parameter: click.Parameter, typed: str) ->
     from tickgate.config.edit.edits import BadEdit
     from tickgate.config.edit.keys import SETTINGS, declared_keys
 
-    draft, (name, dot, _) = _draft(context), typed.rpartition(".")
+    drafts, (name, dot, _) = _draft(context), typed.rpartition(".")
     with suppress(BadEdit):
         if dot:
-            path, _ = draft.locate(name)
-            keys = declared_keys(path[0].lower(), draft.table(path), draft.path.parent)
+            draft, path, _ = drafts.locate(name)
+            keys = declared_keys(path[0].lower() if path else "", draft.table(path), draft.path.parent)
             return _starting(typed, [f"{name}.{key}=" for key in keys])
-    return _starting(typed, [f"{each}." for each in (*draft.parts(), *SETTINGS)])
+    return _starting(typed, [f"{each}." for each in (*drafts.parts(), *SETTINGS)])
 
 
-def _draft(context: click.Context) -> "Draft":
-    from tickgate.config.edit.edits import Draft
-    from tickgate.config.graph import read_graph
+def _draft(context: click.Context) -> "Drafts":
+    from tickgate.config.edit.drafts import Drafts
     from tickgate.config.toml.problems import InvalidGraph
 
     with suppress(InvalidGraph):
         if graph := found_graph(context.params.get("graph")):
-            return Draft(read_graph(graph), graph)
-    return Draft("", Path())
+            return Drafts(graph)
+    return Drafts(Path(), "")
 
 
 def _starting(typed: str, names: Iterable[str]) -> list[str]:

@@ -9,29 +9,28 @@ import click
 
 from tickgate.cli.arguments import EXIT_INVALID_GRAPH
 from tickgate.cli.control import gateway_of, reload_graph
-from tickgate.config.edit.edits import BadEdit, Draft
-from tickgate.config.edit.saving import held_for_writing, write_atomically
+from tickgate.config.edit.drafts import Drafts
+from tickgate.config.edit.edits import BadEdit
+from tickgate.config.edit.saving import held_for_writing, write_all, write_atomically
 from tickgate.config.edit.starter import starter_graph
-from tickgate.config.graph import MAX_FILE_BYTES, parse_graph, read_graph
+from tickgate.config.graph import MAX_FILE_BYTES, parse_graph
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.service.process import installed
 
 
 @contextmanager
-def editing(graph: Path, state_dir: Path | None, *, reloads: bool = True) -> Iterator[Draft]:
-    """What the block makes of the draft is checked, saved, and taken up by the gateway that runs the file."""
+def editing(graph: Path, state_dir: Path | None, *, reloads: bool = True) -> Iterator[Drafts]:
+    """What the block makes of the drafts is checked, saved, and taken up by the gateway that runs the file."""
     with explaining(graph, f"{graph} is unchanged."), held_for_writing(graph):
-        draft = Draft(read_graph(graph), graph)
-        before = draft.text
-        yield draft
-        if len(draft.encode()) > MAX_FILE_BYTES:
+        yield (drafts := Drafts(graph))
+        if len(drafts.graph.encode()) > MAX_FILE_BYTES:
             raise BadEdit("a graph file has at most 1 MiB")
-        warnings = parse_graph(draft.text, graph).warnings
-        if draft.text != before:
-            write_atomically(graph, draft.encode())
+        warnings, changed = drafts.check().warnings, drafts.changed()
+        write_all({draft.path: draft.encode() for draft in changed})
     for warning in warnings:
         click.echo(warning, err=True)
-    click.echo(f"Saved {graph}." if draft.text != before else f"{graph} is unchanged.", err=True)
+    saved = " and ".join(str(draft.path) for draft in changed)
+    click.echo(f"Saved {saved}." if saved else f"{graph} is unchanged.", err=True)
     if reloads and (running := gateway_of(graph, state_dir)):
         reload_graph(running[0], aside=True)
     elif reloads and is_service_graph(graph):

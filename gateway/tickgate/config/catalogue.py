@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tickgate.config.plugins import BrokenPlugin, Plugins, Unfit, class_in, folders_with
-from tickgate.config.toml.documents import remembering
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.devices.buses.addresses import address_type
 from tickgate.devices.buses.lookup import UnknownBus
 from tickgate.kit import Driver, Uplink
+from tickgate.kit._texts import remembering
 from tickgate.nodes.options import NodeOptions
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tickgate.config.catalogue import driver_file
-from tickgate.config.toml.documents import remembered_text
 from tickgate.config.toml.locate import fold
+from tickgate.kit._texts import remembered_text
 
 
 def fingerprint_of(table: Mapping[str, Any], folder: Path, *left_out: str) -> object:

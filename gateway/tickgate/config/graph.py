@@ -1,6 +1,6 @@
 """From a graph file to a plan, or to all of its errors."""
 
-import socket
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,9 +10,10 @@ from tickgate.config.analysis.field_flow import FieldFlow
 from tickgate.config.analysis.memory import check_memory
 from tickgate.config.analysis.streams import check_spools, trace_streams
 from tickgate.config.fingerprints import fingerprint_of
-from tickgate.config.plan import GatewayOptions, GraphPlan, NodePlan, OutputPlan, SinkPlan, SourcePlan
+from tickgate.config.plan import GraphPlan, NodePlan, OutputPlan, SinkPlan, SourcePlan
 from tickgate.config.sections.controls import check_controls
 from tickgate.config.sections.fleets import check_fleets
+from tickgate.config.sections.gateway import plan_gateway, with_tags
 from tickgate.config.sections.observability import ObservabilityOptions
 from tickgate.config.sections.parts import SECTIONS, Tables, find_plugin, lists_units, named_tables, warn_of_clashes
 from tickgate.config.sections.sources import check_sensor_names, check_sharing, plan_sources
@@ -60,11 +61,25 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     """
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     reader = Reader(Problems(str(path), text), path.absolute().parent)
-    document = reader.table(parse_toml(text, path), ())
-    reader.refuse_unknown(document, (), also=["gateway", "observability", "page", *SECTIONS])
+    document = reader.table(written := parse_toml(text, path), ())
+    if is_composed(document, text):
+        from tickgate.config.compose.document import compose
+
+        plain = Reader(Problems(str(path), text), reader.folder)
+        document = compose(text, path, reader.problems, lambda: _plan_graph(plain, plain.table(written, ()), path))
+    return _plan_graph(reader, document, path, seek_clashes)
+
+
+def is_composed(document: Mapping[str, Any], text: str) -> bool:
+    """Whether a graph includes files or has vars."""
+    return any(fold(key) in ("include", "vars") for key in document) or bool(re.search(r"\{ *(?i:vars)\.", text))
+
+
+def _plan_graph(reader: Reader, document: Mapping[str, Any], path: Path, seek_clashes: bool = False) -> GraphPlan:
+    reader.refuse_unknown(document, (), also=["gateway", "observability", "page", "vars", "include", *SECTIONS])
     if sum(len(part) for section in SECTIONS if isinstance(part := document.get(section), dict)) > MAX_NODES:
         raise InvalidGraph(f"{path}: a graph has at most {MAX_NODES:,} sources, nodes and sinks")
-    gateway = _plan_gateway(reader, document.get("gateway", {}))
+    gateway = plan_gateway(reader, document.get("gateway", {}))
     observability = reader.build_whole(ObservabilityOptions, document.get("observability", {}), ("observability",))
     page = _plan_page(reader, document["page"]) if "page" in document else None
     source_tables, node_tables, sink_tables, output_tables = sections = named_tables(reader, document)
@@ -75,8 +90,10 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     sources = plan_sources(reader, source_tables, path.parent)
     is_hub = any(source and source.is_feed for source in sources.values())
     sources = {name: source and _fit_health(source, bool(output_tables), is_hub) for name, source in sources.items()}
-    enabled = [source for source in sources.values() if source]
     unwired = _plan_outputs(reader, output_tables, path.parent)
+    sources = with_tags(reader.problems, "source", sources, gateway.tags)
+    unwired = with_tags(reader.problems, "output", unwired, gateway.tags)
+    enabled = [source for source in sources.values() if source]
     check_sharing(reader, enabled, [output for output in unwired.values() if output])
     for name, output in unwired.items():
         if output and isinstance(output.driver, SharedChip):  # After a crash it is planned from its table alone.
@@ -90,7 +107,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     for name, table in node_tables.items():
         edges = wiring.connect(("node", name), reader.build(Inputs, table, ("node", name)), "block", None)
         if (node_options := options[name]) is not None:
-            fingerprint = fingerprint_of(table, reader.folder, "from")
+            fingerprint = fingerprint_of(table, reader.folder_of(("node", name)), "from")
             nodes.append(NodePlan(name, node_options, edges, type_name(table), fingerprint))
     wiring.refuse_cycles()
     nodes, outputs = _resolve(reader, wiring, origins, nodes, named)
@@ -120,7 +137,7 @@ def parse_graph(text: str, path: Path = Path("graph.toml"), *, seek_clashes: boo
     check_spools(reader.problems, sinks, streams)
     check_fleets(reader.problems, enabled, sinks, streams)
     plan = GraphPlan(gateway, enabled, nodes, sinks, [], observability or ObservabilityOptions(), streams, page=page)
-    plan = replace(plan, outputs=outputs, unit_ranges=ranges)
+    plan = replace(plan, outputs=outputs, unit_ranges=ranges, named_files=reader.named_files)
     _check_sinks(reader.problems, plan)
     worst_case_bytes = check_memory(reader.problems, plan)
     reader.problems.raise_errors()
@@ -216,18 +233,6 @@ def _check_totals(problems: Problems, sources: list[SourcePlan], nodes: list[Nod
         check_totals(problems, sources, nodes)
 
 
-def _plan_gateway(reader: Reader, table: object) -> GatewayOptions:
-    options = reader.build_whole(GatewayOptions, table, ("gateway",)) or GatewayOptions()
-    unseen = next((f", and U+{ord(char):04X} is not" for char in options.name if not char.isprintable()), "")
-    if len(options.name) > 64 or unseen:
-        reader.problems.error(("gateway", "name"), f"a name has at most 64 characters, all printable{unseen}")
-    if options.timezone:
-        from tickgate.config.sections.timezone import check_timezone
-
-        options = replace(options, timezone=check_timezone(reader.problems, options.timezone))
-    return replace(options, name=options.name or socket.gethostname())
-
-
 def _plan_page(reader: Reader, table: object) -> Any:
     from tickgate.config.sections.page import PageOptions
 
@@ -304,6 +309,5 @@ def _plan_sink(
     usual_bytes = HISTORY_SPOOL_BYTES if is_history else DEFAULT_SPOOL_BYTES
     spool_bytes = usual_bytes if spool is True else spool or None
     rules = spool_bytes, common.every, common.when_full, common.backlog == "live_first"
-    return SinkPlan(
-        name, uplink, edges, *rules, type_name(table), fingerprint_of(table, reader.folder, "from", "fields", "enabled")
-    )
+    fingerprint = fingerprint_of(table, reader.folder_of(path), "from", "fields", "enabled")
+    return SinkPlan(name, uplink, edges, *rules, type_name(table), fingerprint)

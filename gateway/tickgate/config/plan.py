@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tickgate.config.sections.observability import ObservabilityOptions
@@ -42,6 +43,7 @@ class GatewayOptions:
     memory: Size | None = option(None, help="The most memory that it may take; by default the machine's.", min=2**25)
     allow_state_in_ram: bool = option(False, help="true if the state folder is in RAM on purpose.")
     timezone: str = option("", help='Where days begin and end, such as "Europe/Berlin". By default the machine\'s.')
+    tags: dict[str, str] = option({}, help="Text that each of its records carries. A source's own tags come first.")
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,9 @@ class GraphPlan:
     outputs: list[OutputPlan] = field(default_factory=list)
     unit_ranges: Mapping[str, list[str]] = field(default_factory=dict)
     """The sources of each table that lists Modbus units, by the table's name."""
+
+    named_files: Mapping[Path, str] = field(default_factory=dict)
+    """The secrets, certificates, recordings and Python nodes that it names, each with its key."""
 
     @property
     def origins(self) -> list[SourcePlan]:

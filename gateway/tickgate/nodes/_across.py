@@ -16,9 +16,9 @@ from tickgate.readings.expressions import ExpressionError
 from tickgate.readings.numbers import rounded
 
 
-def as_record_of(source: str, record: Record) -> Record:
-    """An empty one of the same time. One source's tags say nothing of a result of several."""
-    tags = record.tags if source == record.source else None
+def as_record_of(source: str, record: Record, context: NodeContext) -> Record:
+    """An empty one of the same time. One source's tags say nothing of a result of several, but the gateway's do."""
+    tags = record.tags if source == record.source else context.tags if record.gateway == context.gateway else None
     return replace(record, source=source, stream=None, values={}, kinds={}, stats=None, tags=tags)
 
 
@@ -31,7 +31,7 @@ class DeriveAcross(Derive):
         self, context: NodeContext, fields: Mapping[str, Formula], keep: bool, names: Names, homes: Mapping[str, Home]
     ) -> None:
         super().__init__(context.name, fields, keep=keep)
-        self._homes = homes
+        self._homes, self._node_context = homes, context
         self._newest = Newest(names, context.gateway, context.timezone)
         self._own: dict[str, set[str]] = {}  # What each result reads from outside,
         self._needs: dict[str, set[str]] = {}  # and with what the results that it uses read.
@@ -58,7 +58,7 @@ class DeriveAcross(Derive):
         own = {name for name, home in self._homes.items() if home.source == record.source}
         self._pass_on(msg, {name: value for name, value in made.items() if name in own}, own)
         if joint := {name: value for name, value in made.items() if name not in own}:
-            blank = as_record_of(self.name, record)
+            blank = as_record_of(self.name, record, self._node_context)
             kinds = {name: kind for name in joint if (kind := self._kind(name, joint[name], blank)) != "gauge"}
             result = self._stream.stamp(blank, **with_values(blank, (), joint, kinds))
             self._report_rewritten(made=result)
@@ -89,7 +89,7 @@ class DeriveAcross(Derive):
 
     def _attempt(self, name: str, known: Mapping[str, Value], record: Record, is_due: bool) -> Value | None:
         formula = self._formulas[name]
-        subject = as_record_of(self._homes[name].source, record) if self._homes else record
+        subject = as_record_of(self._homes[name].source, record, self._node_context) if self._homes else record
         try:
             value = self._evaluate(name, formula, known)
         except ExpressionError as error:

@@ -41,7 +41,7 @@ class AlarmWhen(Alarm):
         self._newest, self._failing = Newest(names, context.gateway, context.timezone), Failures()
         ages_s = [each.max_age_s for name, each in names.inputs.items() if name in when.fields]
         self._longest_gap_s = max(ages_s, default=float("inf")) + (DEFAULT_MAX_AGE_S if when.hours else 0.0)
-        self._look_at = 0.0
+        self._node_context, self._look_at = context, 0.0
 
     def on_start(self) -> None:
         self._newest.start(self.get_clock().monotonic())
@@ -69,7 +69,8 @@ class AlarmWhen(Alarm):
         record: Record = msg.payload
         taken = self._newest.take(record, self.get_clock())
         if not taken.isdisjoint(self._needs) and not self._newest.awaits(self._needs, taken, record):
-            self._consider(msg, record if self._home is None else as_record_of(self._home.source, record))
+            home = self._home
+            self._consider(msg, record if home is None else as_record_of(home.source, record, self._node_context))
         elif self._home is None:
             super()._take(msg)
 

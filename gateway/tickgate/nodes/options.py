@@ -30,6 +30,9 @@ class NodeContext:
     timezone: str = ""
     """The gateway's, such as "Europe/Berlin"; empty for the machine's."""
 
+    tags: Mapping[str, str] | None = None
+    """Those of the whole gateway, for a record that is of no one source."""
+
 
 class NodeOptions(ABC):
     """A dataclass whose fields are the table's keys. Making one opens nothing."""

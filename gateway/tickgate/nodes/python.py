@@ -6,11 +6,13 @@ import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any
 
 from tickgate.core import Message, Node
 from tickgate.kit import OptionError, option
+from tickgate.kit._texts import recall
 from tickgate.nodes.options import NodeContext, NodeOptions
 from tickgate.readings import Field, Record
 from tickgate.readings.fields import MAX_MAGNITUDE
@@ -68,10 +70,10 @@ def _load(reference: str) -> Callable[..., object]:
     if not place or not name.strip().isidentifier():
         raise OptionError("class", 'expected "file.py:Name" or "module:Name"')
     path = Path(place.strip())
-    if path.suffix == ".py" and not path.is_file():
-        raise OptionError("class", f"there is no file {path}")
     try:
         module = _run_file(path) if path.suffix == ".py" else importlib.import_module(path.name)
+    except _NoFile:
+        raise OptionError("class", f"there is no file {path}") from None
     except (Exception, SystemExit) as error:
         raise OptionError("class", f"importing {path.name} raised {_explain(error)}") from None
     factory: Callable[..., object] | None = getattr(module, name.strip(), None)
@@ -85,8 +87,18 @@ def _run_file(path: Path) -> object:
     module = type(sys)(f"tickgate_user_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # A dataclass looks its module up.
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    exec(compile(recall(path, _read_source), path, "exec"), module.__dict__)
     return module
+
+
+class _NoFile(Exception):
+    pass
+
+
+def _read_source(path: Path) -> str:
+    if not path.is_file():
+        raise _NoFile
+    return decode_source(path.read_bytes())
 
 
 def _explain(error: BaseException) -> str:

@@ -39,10 +39,11 @@ def _essence(part: Part, plan: GraphPlan) -> object:
     if isinstance(part, OutputPlan):
         return OutputPlan, part.fingerprint, gateway.timezone if part.rules.names.hours else None
     if isinstance(part, SourcePlan):
-        return SourcePlan, part.fingerprint, None if part.is_tunable else gateway.name
+        return SourcePlan, part.fingerprint, None if part.is_tunable else (gateway.name, part.tags)
     if isinstance(part, NodePlan):
         inputs = part.options.input_per_entry and [edge.label for edge in part.edges]
-        return NodePlan, part.fingerprint, gateway.name, gateway.timezone, inputs, plan.calibration_before(part)
+        settings = gateway.name, gateway.timezone, gateway.tags if part.options._uses() else None
+        return NodePlan, part.fingerprint, settings, inputs, plan.calibration_before(part)
     return SinkPlan, part.fingerprint, gateway.name, gateway.timezone, gateway.commit_every, gateway.clock_wait
 
 

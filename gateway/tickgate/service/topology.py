@@ -170,7 +170,7 @@ class Topology:
     def _new_record(self, source: str) -> Record:
         """An empty one, as the source would make it now."""
         machine, times = self._shared.machine, self._shared.times
-        tags = next((each.tags for each in self.plan.origins if each.makes(source)), None)
+        tags = next((each.tags for each in self.plan.origins if each.makes(source)), self.plan.gateway.tags)
         record = Record(self.plan.gateway.name, source, new_id(), machine.clock.time_ns(), {}, {}, tags or None)
         record.simulated, record.boot = machine.marks_records_simulated, None if times.is_synced else times.boot_now()
         record.time_uncertain = times.is_stepped()
@@ -215,7 +215,8 @@ class Topology:
     def _node(self, plan: NodePlan) -> Node:
         inputs = [planned.label for planned in plan.edges]
         gateway = self.plan.gateway
-        context = NodeContext(plan.name, gateway.name, inputs, self._shared.machine.is_isolated, gateway.timezone)
+        isolated = self._shared.machine.is_isolated
+        context = NodeContext(plan.name, gateway.name, inputs, isolated, gateway.timezone, gateway.tags or None)
         node = self._kept[plan.name] if plan.name in self._kept else plan.options.build(context)
         if isinstance(node, Stateful):
             node._calibration = self.plan.calibration_before(plan)

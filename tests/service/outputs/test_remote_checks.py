@@ -5,7 +5,7 @@ from asyncio import sleep
 import pytest
 
 from support.outputs import AIR, CLOUD, output, plan_of
-from tickgate.config.edit.edits import Draft
+from tickgate.config.edit.drafts import Drafts
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.service.remote.commands import Command, parse_command
 from tickgate.service.remote.gate import Gate
@@ -42,9 +42,9 @@ def test_check_warns_of_an_open_broker_and_of_a_switch_that_cannot_appear(tmp_pa
 
 def test_a_removed_sink_leaves_remote(tmp_path):
     plan_of(AIR, tmp_path)
-    draft = Draft(FAN + CLOUD, tmp_path / "graph.toml")
-    draft.remove_all(["cloud"])
-    assert "remote" not in draft.data()["output"]["fan"]
+    drafts = Drafts(tmp_path / "graph.toml", FAN + CLOUD)
+    drafts.remove_all(["cloud"])
+    assert "remote" not in drafts.graph.data()["output"]["fan"]
 
 
 @pytest.mark.parametrize(

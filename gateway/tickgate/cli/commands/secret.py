@@ -28,16 +28,17 @@ def secret(key: str, graph: Path | None, state_dir: Path | None) -> None:
     from tickgate.config.edit.edits import BadEdit
     from tickgate.config.edit.keys import declared_keys
     from tickgate.config.edit.saving import write_atomically
-    from tickgate.config.graph import parse_graph
     from tickgate.config.toml.locate import fold
     from tickgate.config.toml.problems import quote, suggest
 
     graph = required_graph(graph)
     is_the_services = is_service_graph(graph)
-    with editing(graph, state_dir, reloads=not is_the_services) as draft:
-        path, steps = draft.locate(key)
+    with editing(graph, state_dir, reloads=not is_the_services) as drafts:
+        draft, path, steps = drafts.locate(key)
+        if not path or fold(path[0]) == "vars":
+            raise BadEdit("a var is no place for a secret. Name the key that needs it, as in cloud.password")
         table = draft.table(path)
-        keys = declared_keys(fold(path[0]), table, graph.parent)
+        keys = declared_keys(fold(path[0]), table, draft.path.parent)
         kinds = [each.removesuffix("_env") for each in keys if each.endswith("_env")]
         kind = fold(".".join(steps)).removesuffix("_file")
         if kind not in kinds:
@@ -45,8 +46,8 @@ def secret(key: str, graph: Path | None, state_dir: Path | None) -> None:
         file = Path(installed.SECRETS_FOLDER, re.sub(r"[^\w-]", _escape, f"{path[-1]}-{kind}", flags=re.ASCII))
         for replaced in {kind, f"{kind}_env"}.intersection(map(fold, table)) - {"headers"}:  # Plain headers stay.
             draft.remove(path, [replaced])
-        draft.set(path, [f"{kind}_file"], str(file))
-        parse_graph(draft.text, graph)
+        draft.set(path, [f"{kind}_file"], os.path.relpath(graph.parent / file, draft.path.parent))
+        drafts.check()
         content = _ask_for(kind)
         (graph.parent / file.parent).mkdir(mode=0o700, exist_ok=True)
         write_atomically(graph.parent / file, content, 0o600)

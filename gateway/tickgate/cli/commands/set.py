@@ -20,9 +20,10 @@ def set_keys(keys: list[tuple[str, str]], graph: Path | None, state_dir: Path | 
     \b
     tickgate set air.every=5s
     tickgate set gateway.name=shed cloud.from=minute,rig
+    tickgate set vars.site=north
     """
     from tickgate.cli.graph_file import editing
 
-    with editing(required_graph(graph), state_dir) as draft:
+    with editing(required_graph(graph), state_dir) as drafts:
         for key, value in keys:
-            draft.set(*draft.locate(key), value)
+            drafts.set(key, value)

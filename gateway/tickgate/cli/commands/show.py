@@ -24,25 +24,29 @@ def show(name: str | None, graph: Path | None, as_json: bool) -> None:
     import tomlkit
 
     from tickgate.cli.graph_file import explaining
-    from tickgate.config.edit.edits import BadEdit, Draft
-    from tickgate.config.edit.secrets import without_secrets
-    from tickgate.config.graph import read_graph
+    from tickgate.config.edit.drafts import Drafts
+    from tickgate.config.edit.edits import BadEdit
+    from tickgate.config.edit.secrets import hide_secrets
     from tickgate.config.toml.locate import fold
 
     graph = required_graph(graph)
     with explaining(graph, ""):
-        draft = without_secrets(Draft(read_graph(graph), graph))
-        path, key = draft.locate(name) if name else ([], [])
-        shown: Any = draft.table(path)
+        drafts = Drafts(graph)
+        _, path, key = drafts.locate(name) if name else (None, [], [])
+        hide_secrets(drafts)
+        shown: Any = drafts.joined()
+        for at, step in enumerate(path or (["vars"] if name else [])):
+            shown = shown.get(step if at else fold(step), {}) if isinstance(shown, dict) else shown
         for step in key:
             known = {fold(each): value for each, value in shown.items()} if isinstance(shown, dict) else {}
             if fold(step) not in known:
                 raise BadEdit(f"{name} is not set, so it has its default")
-            shown = known[fold(step)]
+            shown = shown.get(step, known[fold(step)])
     if as_json:
         click.echo(json.dumps(shown, indent=2, default=str))
     elif not name:
-        click.echo(draft.text.rstrip("\n"))
+        others = [f"# ==> {draft.path} <==\n{draft.text}" for draft in drafts.all()[1:]]
+        click.echo("\n\n".join(text.rstrip("\n") for text in (drafts.graph.text, *others)))
     elif isinstance(shown, dict):
         click.echo(
             "\n".join(f"{tomlkit.key(each).as_string()} = {_spell(each, value)}" for each, value in shown.items())

@@ -10,10 +10,10 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from tickgate.config.edit.keys import PARTS, SETTINGS, declared_keys, typed_value
+from tickgate.config.edit.keys import PARTS, declared_keys, typed_value
 from tickgate.config.toml.documents import parse_toml
 from tickgate.config.toml.locate import fold
-from tickgate.config.toml.problems import quote, suggest, with_article
+from tickgate.config.toml.problems import quote, with_article
 
 _MAX_DEPTH = 8
 
@@ -41,20 +41,24 @@ class Draft:
         sections = {key: tables for key, tables in self.data().items() if fold(key) in PARTS}
         return {name: key for key, tables in sections.items() if isinstance(tables, dict) for name in tables}
 
-    def locate(self, dotted: str) -> tuple[list[str], list[str]]:
-        """The path of the table, and of the key within it, from "air.every", "source.air.every" or "gateway.name"."""
-        first, *rest = steps = [step.strip().strip("\"'") for step in dotted.split(".")]
-        parts = self.parts()
+    @staticmethod
+    def steps_of(dotted: str) -> list[str]:
+        """Of "air.every", "source.air.every" or "gateway.name"."""
+        steps = [step.strip().strip("\"'") for step in dotted.split(".")]
         if len(steps) > _MAX_DEPTH or not all(steps):
             raise BadEdit(f"{quote(dotted)} is not a key such as air.every or gateway.name")
-        if fold(first) in PARTS and rest and fold(parts.get(rest[0], "")) == fold(first):
-            return [parts[rest[0]], rest[0]], rest[1:]
-        if fold(first) in SETTINGS and (first not in parts or rest):
-            return [_spelling(self.data(), first)], rest
-        if first in parts:
-            return [parts[first], first], rest
-        name = rest[0] if fold(first) in PARTS and rest else first
-        raise BadEdit(f"{self.path} has no source, node or sink {quote(name)}{suggest(name, [*parts, *SETTINGS])}")
+        return steps
+
+    def has(self, path: Sequence[str]) -> bool:
+        """In any letter case."""
+        table: Any = self.data()
+        for step in path:
+            if not isinstance(table, dict) or (table := table.get(_spelling(table, step))) is None:
+                return False
+        return True
+
+    def spelling(self, path: Sequence[str], key: str) -> str:
+        return _spelling(self.table(path), key)
 
     def table(self, path: Sequence[str]) -> dict[str, Any]:
         table = self.data()
@@ -82,23 +86,31 @@ class Draft:
         value = typed_value(typed, key, declared_keys(fold(path[0]), table, self.path.parent))
         self._put([*path, _spelling(table, key[0]), *key[1:]], value)
 
-    def remove_all(self, names: Iterable[str]) -> None:
-        """A part leaves every `from` too, an output every `never_with`, and a sink every `remote`."""
-        places = [self.locate(name) for name in names]
-        for path, key in places:
-            self.remove(path, key)
-        for gone in [path[1] for path, key in places if path[1:] and not key]:
-            for reader, section in self.parts().items():
-                self._unwire([section, reader], gone)
-                if fold(section) == "output":
-                    self._unlist([section, reader], "never_with", gone)
-                    self._unlist([section, reader], "remote", gone)
+    def set_var(self, path: list[str], key: list[str], typed: str) -> None:
+        """`path` is empty in a vars.toml with no heading."""
+        if not key:
+            raise BadEdit("name a var, as in vars.site=north")
+        if path and path[0] not in self.data():
+            self._append(path, "")
+        is_text = isinstance(self.table([*path, *key[:-1]]).get(key[-1]), str) and typed[:1] not in "\"'[{"
+        self._put([*path, *key], typed.strip() if is_text else typed_value(typed, key, {}))
+
+    def forget(self, gone: str) -> None:
+        """Take a part's name out of each `from`, `never_with` and `remote`."""
+        for reader, section in self.parts().items():
+            self._unwire([section, reader], gone)
+            if fold(section) == "output":
+                self._unlist([section, reader], "never_with", gone)
+                self._unlist([section, reader], "remote", gone)
 
     def remove(self, path: list[str], key: list[str]) -> None:
-        key = [_spelling(self.table(path), key[0]), *key[1:]] if key else []
+        if not path and not key:
+            raise BadEdit("name a var, as in vars.site")
+        if key and key[0] not in self.table(path):
+            key = [_spelling(self.table(path), key[0]), *key[1:]]
         *around, last = [*path, *key]
         if last not in self.table(around):
-            raise BadEdit(f"{'.'.join([*path, *key])} is not set")
+            raise BadEdit(f"{'.'.join([*path, *key])} is not set" + ("" if path[1:] else f" in {self.path}"))
         with self._changing() as documents:
             for document in documents:
                 del _descend(document, around)[0][last]

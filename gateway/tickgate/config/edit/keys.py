@@ -50,6 +50,8 @@ def typed_value(typed: str, path: Sequence[str], keys: Mapping[str, Key]) -> Any
     choices = choices_of(key.annotation) if key else []
     for _ in path[1:]:
         choices = [get_args(choice)[1] for choice in choices if get_origin(choice) is dict]
+    if typed.startswith("{vars."):
+        return typed
     if typed[:1] not in ('"', "'", "[", "{"):
         if any(get_origin(choice) is list for choice in choices):
             return [_scalar(item.strip()) for item in typed.split(",") if item.strip()]

@@ -1,11 +1,15 @@
 """A graph file's text with its secrets hidden, also those under a wrong key or in a comment."""
 
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
+from tickgate.config.compose.variables import REFERENCE
+from tickgate.config.edit.drafts import Drafts
 from tickgate.config.edit.edits import Draft
 from tickgate.config.edit.keys import PARTS, declared_keys
 from tickgate.config.toml.locate import fold
@@ -21,7 +25,38 @@ _TEXT_OR_COMMENT = re.compile(
 _NAMED_VALUE = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*(?:=|:(?!/))\s*""")
 
 
-def without_secrets(draft: Draft) -> Draft:
+def hide_secrets(drafts: Drafts) -> None:
+    """A var is hidden wherever it is set, if the place where it is used is."""
+    secret_vars: set[str] = set()
+    for draft in drafts.all():
+        before = draft.data()
+        draft.text = _without_secrets(draft)
+        secret_vars |= (_vars_in(before) - _vars_in(draft.data())).keys()
+    tables = [(each, [each.spelling([], "vars")]) for each in drafts.all() if each.has(["vars"])]
+    tables += [(drafts.vars_file, [])] if drafts.vars_file else []
+    hidden: set[str] = set()
+    while names := secret_vars - hidden:
+        hidden |= names
+        for draft, path in tables:
+            for name in names.intersection(table := draft.table(path)):
+                secret_vars |= _vars_in(table[name]).keys()
+                document: Any = tomlkit.parse(draft.text)
+                _replace(document[path[0]] if path else document, name, table[name], _all_hidden(table[name]))
+                draft.text = tomlkit.dumps(document)
+
+
+def _vars_in(data: Any) -> Counter[str]:
+    return Counter(
+        name.partition(".")[0]
+        for name in REFERENCE.findall(json.dumps(data, default=str, indent=0, ensure_ascii=False))
+    )
+
+
+def _all_hidden(value: Any) -> Any:
+    return {key: _all_hidden(item) for key, item in value.items()} if isinstance(value, dict) else HIDDEN
+
+
+def _without_secrets(draft: Draft) -> str:
     document = tomlkit.parse(draft.text)
     for section, content in draft.data().items():
         parts = content if fold(section) in PARTS and isinstance(content, dict) else {}
@@ -32,7 +67,7 @@ def without_secrets(draft: Draft) -> Draft:
             is_table = isinstance(table, dict)
             keys = declared_keys(fold(section), table, draft.path.parent) if is_table else {}
             _hide(document[section], name, table, keys, is_part=is_table)
-    return Draft(_TEXT_OR_COMMENT.sub(_hide_in_comment, tomlkit.dumps(document)), draft.path)
+    return _TEXT_OR_COMMENT.sub(_hide_in_comment, tomlkit.dumps(document))
 
 
 def _hide(parent: Any, name: str, value: Any, keys: Mapping[str, Key], *, is_part: bool = False) -> None:

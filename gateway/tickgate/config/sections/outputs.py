@@ -14,12 +14,12 @@ from tickgate.config.fingerprints import fingerprint_of
 from tickgate.config.plan import EdgePlan, OutputPlan
 from tickgate.config.sections.sources import check_tags, plan_simulation
 from tickgate.config.sections.wiring import Inputs, Wiring
-from tickgate.config.toml.documents import remembered_text
 from tickgate.config.toml.problems import Problems, quote
 from tickgate.config.toml.tables import Reader, keys_of
 from tickgate.devices.buses.addresses import address_type
 from tickgate.devices.outputs.settings import Limits, Rules
 from tickgate.kit import Duration, Field, OptionError, OutputDriver, Setting, option
+from tickgate.kit._texts import remembered_text
 from tickgate.readings.expressions import STATISTICS, Expression, ExpressionError
 
 _YEAR_S = 366 * 86400
@@ -96,13 +96,13 @@ def plan_output(
         options.tags,
         simulation,
         str(table["driver"]).strip(),
-        fingerprint=fingerprint_of(table, reader.folder, "enabled", "every", "tags", "from", "never_with"),
+        fingerprint=fingerprint_of(table, reader.folder_of(path), "enabled", "every", "tags", "from", "never_with"),
         limits=limits,
         rules=rules,
         is_active_low=not driver.takes_number and (options.active or driver.default_active) == "low",
         stale_after_s=options.stale_after,
         never_with=frozenset(other.strip() for other in options.never_with),
-        origin=_origin(table, reader.folder),
+        origin=_origin(table, reader.folder_of(path)),
         remote=dict.fromkeys(sink.strip() for sink in options.remote),
     )
 

@@ -50,7 +50,7 @@ def find_plugin(reader: Reader, path: tuple[str, str], table: Mapping[str, Any],
     if key not in table:
         reader.problems.error(path, f'key "{key}" is missing; it is one of: {", ".join(plugins.names())}')
         return None
-    written = str(table[key])
+    written, folder = str(table[key]), reader.folder_of(path, folder)
     try:
         if plugins is catalogue.OUTPUTS:
             return catalogue.load_output(written, folder)

@@ -131,7 +131,7 @@ def plan_source(
         replay = plan_replay(reader, (*path, "replay"), table["replay"], driver_name, driver, address)
     plan = SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation, driver_name, replay)
     tunable = ("every", "tags") if plan.is_tunable else ()
-    fingerprint = fingerprint_of(table, reader.folder, "enabled", *tunable)
+    fingerprint = fingerprint_of(table, reader.folder_of(path), "enabled", *tunable)
     return replace(plan, fingerprint=fingerprint, calibrations=calibrations)
 
 

@@ -28,7 +28,8 @@ def spread_units(problems: Problems, sections: list[Tables], folder: Path) -> tu
     ranges: dict[str, list[str]] = {}
     for name, table in sections[0].items():
         sources[name] = table
-        if not lists_units(table) or not _is_modbus(table, folder):
+        home = problems.home_of(("source", name))
+        if not lists_units(table) or not _is_modbus(table, home[0].parent if home else folder):
             continue
         try:
             units = {f"{name}-{unit_id}": unit_id for unit_id in _ids(table["unit_id"])}

@@ -23,7 +23,7 @@ def is_on_usb(reader: Reader, path: KeyPath, table: dict[str, Any], twin: type[U
         if "usb_id" in table:
             return UsbIdentity(str(table["usb_id"])).ids()[0] in twin.usb_ids
     if replay := table.get("replay"):
-        file = reader.folder / str(replay.get("file") if isinstance(replay, dict) else replay)
+        file = reader.folder_of(path) / str(replay.get("file") if isinstance(replay, dict) else replay)
         with suppress(RecordingError, ValueError), closing(Recording(file, {})) as recording:
             return recording.header.bus == "usb"
     return True

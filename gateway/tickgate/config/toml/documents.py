@@ -1,15 +1,12 @@
 """Reading a TOML file that a person wrote: a graph or a profile. Each function raises InvalidGraph."""
 
-import os
 import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from tickgate.config.toml.problems import InvalidGraph
+from tickgate.kit._texts import recall
 
 # tomllib takes quadratic time over a deep key, and Python refuses to print a very long number.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
@@ -18,27 +15,9 @@ _COMMA_IN_NUMBER = re.compile(r"=[ \t]*[-+]?\d[\d.]*+(?:,\d[\d.]*+)++(?![\w \t-]
 
 NO_COMMA = "A number has no comma: write 11.8 for a fraction, and 1000 for a thousand"
 
-_texts: ContextVar[dict[str, str]] = ContextVar("texts")
-
-
-@contextmanager
-def remembering(texts: dict[str, str]) -> Iterator[dict[str, str]]:
-    """In the block, `texts` stands in for the files that it has, by absolute path, and gains those that are read."""
-    token = _texts.set(texts)
-    try:
-        yield texts
-    finally:
-        _texts.reset(token)
-
-
-def remembered_text(path: Path) -> str | None:
-    return _texts.get({}).get(os.path.abspath(path))  # noqa: PTH100 (pathlib's keeps "..")
-
 
 def read_text(path: Path, max_bytes: int, too_long: str) -> str:
-    if (text := remembered_text(path)) is None:
-        text = _texts.get({})[os.path.abspath(path)] = _read_file(path, max_bytes, too_long)  # noqa: PTH100
-    return text
+    return recall(path, lambda file: _read_file(file, max_bytes, too_long))
 
 
 def _read_file(path: Path, max_bytes: int, too_long: str) -> str:

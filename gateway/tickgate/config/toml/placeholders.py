@@ -13,12 +13,23 @@ _PLACEHOLDER = re.compile(_VARIABLE.pattern + r"|\{ ?[A-Za-z_][\w.]{0,80} ?\}")
 _PASSWORD = re.compile(r"(://[^:/@]*:)(?!\$\{\w+\}@)[^/]*@")  # It may hold anything, unless it is just a variable.
 
 
+class Filled(str):
+    """Text that vars have gone into. Their own braces are no mistake, so only what was `written` is checked."""
+
+    written: str
+
+    def __new__(cls, text: str, written: str = "") -> "Filled":
+        filled = super().__new__(cls, text)
+        filled.written = written
+        return filled
+
+
 def placeholder_fault(key: str, given: object, is_secret: bool, is_template: bool = False) -> str | None:
     if key in _LEFT_ALONE or (is_template and key not in ("url", "headers")):
         return None
     pattern = _VARIABLE if is_template else _PLACEHOLDER
     texts = given.values() if isinstance(given, dict) else given if isinstance(given, list) else [given]
-    for text in texts:
+    for text in (each.written if isinstance(each, Filled) else each for each in texts):
         if isinstance(text, str) and "{" in text and (found := pattern.search(_PASSWORD.sub(r"\1", text, 1))):
             return _explain(key, found[0], is_secret)
     return None

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 
-from tickgate.config.toml.locate import KeyPath, LineFinder
+from tickgate.config.toml.locate import KeyPath, LineFinder, fold
 
 MAX_REPORTED = 200
 _MAX_URL_CHARACTERS = 4000
@@ -20,6 +21,9 @@ class Problems:
     def __init__(self, file_name: str, text: str) -> None:
         self.count = 0
         self.written_as: dict[KeyPath, KeyPath] = {}  # The table of each part that shares one with others.
+        self.homes: dict[KeyPath, tuple[Path, LineFinder]] = {}  # The file of each table and key, if there are several.
+        self.notes: dict[KeyPath, dict[str, str]] = {}  # By folded key: the vars in it, and where each is set.
+        self.earlier: list[str] = []  # Warnings from joining the files.
         self._comparisons = self._unreported = 0
         self._file_name = file_name
         self._lines = LineFinder(text)
@@ -41,7 +45,17 @@ class Problems:
         self._note(self._warnings, path, path, f"warning: {message}")
 
     def warnings(self) -> list[str]:
-        return self._render(self._warnings)
+        return self.earlier + self._render(self._warnings)
+
+    def as_warnings(self, ending: str) -> list[str]:
+        """The errors."""
+        errors = self._errors.items()
+        return self._render({(table, at, f"warning: {text}{ending}"): path for (table, at, text), path in errors})
+
+    def home_of(self, path: KeyPath) -> tuple[Path, LineFinder] | None:
+        """None in a graph of one file."""
+        places = path[:2], tuple(fold(str(key)) for key in path[:2]), path[:1]
+        return next((self.homes[place] for place in places if place in self.homes), None)
 
     def raise_errors(self) -> None:
         if self.count:
@@ -59,9 +73,19 @@ class Problems:
 
     def _render(self, entries: _Entries) -> list[str]:
         placed = sorted(
-            (self._lines.find(at), _dotted(path), _printable(text)) for (_, at, text), path in entries.items()
+            (*self._place(at), _dotted(path), _printable(text + self._vars_in(at)))
+            for (_, at, text), path in entries.items()
         )
-        return [f"{self._file_name}:{line}: {f'{path}: ' if path else ''}{message}" for line, path, message in placed]
+        return [f"{file}:{line}: {f'{path}: ' if path else ''}{message}" for file, line, path, message in placed]
+
+    def _place(self, at: KeyPath) -> tuple[str, int]:
+        file, lines = self.home_of(at) or (self._file_name, self._lines)
+        return str(file), lines.find(at)
+
+    def _vars_in(self, at: KeyPath) -> str:
+        keys = tuple(fold(key) for key in at if isinstance(key, str))
+        used = next((self.notes[keys[:end]] for end in range(len(keys), 0, -1) if keys[:end] in self.notes), {})
+        return "".join(f" (vars.{name} is set at {place})" for name, place in used.items())
 
 
 def quote(value: object) -> str:

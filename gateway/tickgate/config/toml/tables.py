@@ -67,6 +67,14 @@ class Reader:
     def __init__(self, problems: Problems, folder: Path) -> None:
         self.problems = problems
         self.folder = folder
+        self.takes_braces = False  # True for a table that was checked before, and has its vars filled in.
+        self.named_files: dict[Path, str] = {}  # Each with its key.
+
+    def folder_of(self, path: KeyPath, usual: Path | None = None) -> Path:
+        """Where a relative path in that key starts: beside the file that has it."""
+        if home := self.problems.home_of(path):
+            return home[0].parent if usual else home[0].absolute().parent
+        return usual or self.folder
 
     def table(self, value: object, path: KeyPath) -> dict[str, Any]:
         """The table with its keys folded."""
@@ -83,7 +91,11 @@ class Reader:
     def refuse_unknown(self, table: Mapping[str, Any], path: KeyPath, *classes: Any, also: Iterable[str] = ()) -> None:
         known = [*also, *(name for cls in classes for name in keys_of(cls))]
         for name in table:
-            if name not in known:
+            if name == "include" and name not in known:
+                self.problems.error(
+                    path, "`include` goes at the top of a graph file, above its first table", (*path, name)
+                )
+            elif name not in known:
                 self.problems.unknown(path, "key", name, known, at=(*path, name))
 
     def arguments(self, cls: Any, table: Mapping[str, Any], path: KeyPath) -> tuple[dict[str, Any], bool]:
@@ -132,6 +144,8 @@ class Reader:
         return self.build(cls, table, path) if isinstance(value, dict) else None
 
     def _refuse_placeholder(self, key: Key, given: object, path: KeyPath, templates: tuple[str, ...]) -> None:
+        if self.takes_braces:
+            return
         if fault := placeholder_fault(key.name, given, key.metadata.get("secret", False), key.name in templates):
             self.problems.error(path, fault)
 
@@ -172,7 +186,8 @@ class Reader:
                 return {key: self._reported(arguments[1], item, (*path, key), secret) for key, item in given.items()}
             return self.build_whole(annotation, given, path)
         if annotation is Path:
-            return self.folder / _text(given)
+            self.named_files[file := self.folder_of(path) / _text(given)] = str(path[-1])
+            return file
         if annotation not in _SCALARS:
             raise ValueError(f"this key is declared as {annotation}, which a graph file cannot hold")
         return _SCALARS[annotation](given)

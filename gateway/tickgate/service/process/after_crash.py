@@ -14,7 +14,6 @@ from pathlib import Path
 from tickgate.config import catalogue
 from tickgate.config.plan import OutputPlan
 from tickgate.config.sections.outputs import plan_output
-from tickgate.config.toml.documents import remembering
 from tickgate.config.toml.problems import Problems, quote
 from tickgate.config.toml.tables import Reader
 from tickgate.devices.buses.registry import Buses
@@ -23,6 +22,7 @@ from tickgate.devices.outputs.decision import Wish
 from tickgate.devices.outputs.settings import spell
 from tickgate.devices.outputs.writer import Writer
 from tickgate.kit import DeviceError, Setting
+from tickgate.kit._texts import remembering
 from tickgate.observability.logging import get_logger
 from tickgate.service.process.output_note import Entry, read_note, write_note
 
@@ -114,6 +114,7 @@ def _report_failures(jobs: Iterable[_Job]) -> list[Entry]:
 def _plan_again(entry: Entry) -> OutputPlan:
     folder, table = Path(entry["folder"]), entry["table"]
     reader = Reader(Problems(entry["name"], ""), folder)
+    reader.takes_braces = True
     with remembering(dict(entry["files"])):
         plan = plan_output(reader, entry["name"], table, catalogue.load_output(table["driver"], folder))
     if plan is None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tickgate.config.graph import load_graph
 from tickgate.config.plan import GraphPlan
-from tickgate.config.toml.documents import remembering
 from tickgate.config.toml.problems import InvalidGraph
+from tickgate.kit._texts import remembering
 from tickgate.kit.blocking import Hung, Worker
 
 COPY_FILE = "last-good.toml"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tickgate.config.graph import load_graph, parse_graph, read_graph
+from tickgate.config.graph import load_graph
 from tickgate.config.plan import GraphPlan
 from tickgate.config.toml.problems import InvalidGraph
 
@@ -17,7 +17,8 @@ class GraphFile:
 
     def changed(self, change: str) -> GraphPlan:
         """Raises ValueError."""
-        from tickgate.config.edit.edits import BadEdit, Draft
+        from tickgate.config.edit.drafts import Drafts
+        from tickgate.config.edit.edits import BadEdit
 
         word, rest = [*change.split(None, 1), ""][:2]
         key, is_edit, value = rest.partition("=")
@@ -26,11 +27,11 @@ class GraphFile:
                 raise BadEdit('say what changes, as in "with air.every=5s", "without air" or "with new.toml"')
             if word == "with" and not is_edit:
                 return load_graph(self.path.parent / rest.strip("\"'"))
-            draft = Draft(read_graph(self.path) if self.text is None else self.text, self.path)
+            drafts = Drafts(self.path, self.text)
             if word == "with":
-                draft.set(*draft.locate(key), value)
+                drafts.set(key, value)
             else:
-                draft.remove_all([name.strip() for name in rest.split(",")])
-            return parse_graph(draft.text, self.path)
+                drafts.remove_all([name.strip() for name in rest.split(",")])
+            return drafts.check()
         except (BadEdit, InvalidGraph) as error:
             raise ValueError(str(error)) from None
