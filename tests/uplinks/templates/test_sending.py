@@ -5,10 +5,12 @@ import json
 from itertools import count
 
 import pytest
+from click.testing import CliRunner
 
 from support.records import record
 from support.templates import query_of, run_for
 from support.web import WebServer
+from tickgate.cli.main import main
 from tickgate.config.graph import parse_graph
 from tickgate.kit.uplinks import UplinkContext
 from tickgate.testing import simulate
@@ -126,3 +128,12 @@ def test_a_secret_in_a_template_is_never_shown():
     assert "PASSWORD=***&t=" in problem
     assert "hunter" not in f"{problem} {shown}"
     assert json.loads(shown["body"]) == {"token": "***", "t": 1.0}
+
+
+def test_doctor_sends_no_message_and_says_so(tmp_path):
+    with WebServer() as server:
+        (tmp_path / "graph.toml").write_text(graph(server, 'payload = "{source}"'))
+        result = CliRunner().invoke(
+            main, ["doctor", str(tmp_path / "graph.toml"), "--simulate", "--state-dir", str(tmp_path)]
+        )
+    assert ("no request was tried" in result.output, server.requests) == (True, []), result.output

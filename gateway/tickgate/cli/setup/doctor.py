@@ -67,7 +67,11 @@ async def try_parts(plan: GraphPlan, machine: Machine, folder: Path | None = Non
             findings += _judge_reading(subject, source, reading)
     for sink, refusal in zip(plan.sinks, refusals, strict=True):
         subject = f'sink "{sink.name}"'
-        findings.append(_problem(subject, str(refusal)) if refusal else Finding("ok", subject, "it accepts us"))
+        is_untried = getattr(sink.uplink, "_is_singly", False)
+        well = (
+            "its server can be reached; no request was tried, since that is a message" if is_untried else _WELL["sink"]
+        )
+        findings.append(_problem(subject, str(refusal)) if refusal else Finding("ok", subject, well))
     for output in plan.outputs if not machine.marks_records_simulated else ():
         cause = "it was not tried, since that could switch it"
         findings.append(Finding("warning", output.bus_user.label, cause, "start the gateway, and run doctor again"))
