@@ -12,15 +12,17 @@ _HEADER_BYTES, _SEGMENT_BYTES = 52, 1448  # IPv4, and TCP with timestamps.
 _TLS_RECORD_BYTES, _TLS_HANDSHAKE_BYTES = 22, 6000
 _CONNECTION_SEGMENTS = 7  # To open it, and to close it.
 _PUBLISH_BYTES, _PUBACK_BYTES, _PING_BYTES = 8, 4, 2
+_WEBSOCKET_FRAME_BYTES = 8, 2  # Ours, and the broker's.
 _HTTP_REQUEST_BYTES, _HTTP_REPLY_BYTES = 260, 200
 
 
 def mqtt_bytes(options: "BrokerOptions", messages: Sequence["Publish"], idle_s: float) -> int:
     """The pings of `idle_s` seconds, and then the messages."""
     uses_tls = options.address.uses_tls
-    pings = int(idle_s // options.keepalive) * _exchange(_PING_BYTES, [_PING_BYTES], uses_tls)
-    sent = sum(_PUBLISH_BYTES + len(message.topic.encode()) + len(message.payload) for message in messages)
-    return pings + _exchange(sent, [_PUBACK_BYTES] * len(messages), uses_tls) if messages else pings
+    out, back = _WEBSOCKET_FRAME_BYTES if options.address.is_websocket else (0, 0)
+    pings = int(idle_s // options.keepalive) * _exchange(out + _PING_BYTES, [back + _PING_BYTES], uses_tls)
+    sent = out + sum(_PUBLISH_BYTES + len(message.topic.encode()) + len(message.payload) for message in messages)
+    return pings + _exchange(sent, [back + _PUBACK_BYTES] * len(messages), uses_tls) if messages else pings
 
 
 def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool) -> int:

@@ -25,6 +25,7 @@ class ServerAddress:
     password: str | None = field(repr=False)
     path: str = field(repr=False)
     query: str = field(repr=False)
+    is_websocket: bool = False
 
     def __str__(self) -> str:
         if not self.host:
@@ -63,7 +64,8 @@ def address_of(parts: SplitResult, host: str, default_ports: Mapping[str, int]) 
         raise ValueError
     username, password = (unquote(part) if part else None for part in (parts.username, parts.password))
     port = parts.port or default_ports[parts.scheme]
-    return ServerAddress(host, port, parts.scheme.endswith("s"), username, password, parts.path, parts.query)
+    uses_tls, is_websocket = parts.scheme.endswith("s") and parts.scheme != "ws", parts.scheme in ("ws", "wss")
+    return ServerAddress(host, port, uses_tls, username, password, parts.path, parts.query, is_websocket)
 
 
 def check_login(

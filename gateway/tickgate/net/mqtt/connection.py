@@ -14,7 +14,7 @@ from paho.mqtt.enums import MQTTErrorCode
 from tickgate import __version__
 from tickgate.kit.uplinks import RunBlocking
 from tickgate.net.mqtt import reasons
-from tickgate.net.mqtt.dial import NO_ANSWER, LinkError, dial, load_credentials, look_up
+from tickgate.net.mqtt.dial import LinkError, dial, load_credentials, look_up
 from tickgate.net.mqtt.messages import MAX_PACKET_BYTES, Publish
 from tickgate.net.mqtt.options import BrokerOptions
 from tickgate.net.mqtt.socket_buffer import BufferedClient, SocketBuffer
@@ -22,6 +22,8 @@ from tickgate.net.mqtt.subscription import Delivery, Grant, Subscription
 from tickgate.net.mqtt.topics import escape
 
 if TYPE_CHECKING:
+    from socket import socket
+
     from paho.mqtt.client import ConnectFlags, DisconnectFlags, MQTTMessage
     from paho.mqtt.properties import Properties
     from paho.mqtt.reasoncodes import ReasonCode
@@ -106,7 +108,7 @@ class Connection:
         endpoints = await look_up(address, run_blocking)
         deadline = self._loop.time() + _CONNECT_TIMEOUT_S
         sock = await dial(address.host, endpoints, tls, run_blocking, _CONNECT_TIMEOUT_S)
-        self._buffer = self._client.buffer = SocketBuffer(sock, self._on_input, self._on_broken)
+        self._buffer = self._client.buffer = self._buffer_for(sock)
         try:
             if username := self._options.username or address.username:
                 self._client.username_pw_set(username, password and os.fsencode(password))  # type: ignore[arg-type]
@@ -115,7 +117,7 @@ class Connection:
             async with asyncio.timeout_at(deadline):
                 await self._wait()
         except TimeoutError:
-            self._end(NO_ANSWER)
+            self._end(reasons.silent_on_login(address))
         except BaseException:
             self._end(reasons.CLOSED)
             raise
@@ -193,6 +195,13 @@ class Connection:
         finally:
             self._end(reasons.CLOSED)
 
+    def _buffer_for(self, sock: socket) -> SocketBuffer:
+        if not self._options.address.is_websocket:
+            return SocketBuffer(sock, self._on_input, self._on_broken)
+        from tickgate.net.mqtt.websocket import WebSocketBuffer
+
+        return WebSocketBuffer(sock, self._on_input, self._on_broken, self._options.address)
+
     def _wait(self) -> asyncio.Future[None]:
         self._waiter = self._loop.create_future()
         return self._waiter
@@ -257,7 +266,9 @@ class Connection:
             self._wake()
 
     def _on_broken(self) -> None:
-        if self._last_refusal is not None:  # Some brokers hang up after one, even of the status.
+        if self._buffer is not None and self._buffer.fault:
+            self._end(self._buffer.fault)
+        elif self._last_refusal is not None:  # Some brokers hang up after one, even of the status.
             self._end(self._last_refusal)
         elif self._logged_in:
             self._end(reasons.dropped(self._options, sending=bool(self._unacknowledged)))

@@ -87,7 +87,7 @@ def _explain(error: OSError) -> str:
         return "it does not know the protocol that alpn names. Correct alpn, or take it out."
     if isinstance(error, ssl.SSLError | ConnectionError):
         return (
-            "the TLS handshake failed. Use mqtt:// if this port has no TLS; "
+            "the TLS handshake failed. Use mqtt:// or ws:// if this port has no TLS; "
             "set cert_file and key_file if it wants a client certificate."
         )
     return NO_ANSWER  # A dead route times out on one try and is "unreachable" on the next.

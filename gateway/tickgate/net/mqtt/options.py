@@ -1,5 +1,6 @@
 """The options of anything that connects to a broker."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,10 @@ from tickgate.kit.secrets import check_secret_options
 from tickgate.net.tls import check_tls_options
 from tickgate.net.url import PASSWORD_IN_URL, UNREAD, ServerAddress, address_of, check_login, is_url_kept_apart
 
-_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _MAX_NAME_CHARACTERS = 1000
 _MAX_ALPN_CHARACTERS = 255
-_URL_HELP = "mqtt://host:1883, or mqtts://host:8883 for TLS"
+_URL_HELP = "mqtt://host:1883, mqtts://host:8883 for TLS, or ws:// or wss://host/mqtt for a WebSocket"
 
 
 @dataclass
@@ -81,10 +82,13 @@ def _parse_url(url: str) -> ServerAddress:
         parts = urlsplit(url.strip())
         address = address_of(parts, parts.hostname or "", _DEFAULT_PORTS)
         address.host.encode("idna")
-        if not (parts.path.strip("/") or parts.query or parts.fragment):
+        if address.is_websocket:
+            if re.fullmatch(r"[!-~]*", parts.path + parts.query) and not parts.fragment:
+                return address
+        elif not (parts.path.strip("/") or parts.query or parts.fragment):
             return address
     raise OptionError(
         "url",
-        "must look like mqtt://host:1883 or mqtts://host:8883, with no path. "
+        "must look like mqtt://host:1883 or mqtts://host:8883, with no path; or, for a WebSocket, wss://host/mqtt. "
         "Put an IPv6 address in [brackets], and a password in password_file",
     )

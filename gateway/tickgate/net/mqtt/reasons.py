@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from tickgate.net.mqtt.dial import NO_ANSWER
 from tickgate.net.mqtt.messages import Publish
 from tickgate.net.mqtt.options import BrokerOptions
+from tickgate.net.url import ServerAddress
 
 TOO_LARGE = "Packet too large"
 CLOSED = "the connection is closed."
@@ -60,18 +62,26 @@ def hung_up_on_login(options: BrokerOptions, has_will: bool) -> str:
         if options.alpn or options.address.port == _HTTPS_PORT:
             fix += " Check alpn too: a port that also serves HTTPS may want it."
     else:
-        fix = "If this port wants TLS, use mqtts://."
+        fix = "" if options.address.is_websocket else "If this port wants TLS, use mqtts://."
+    if not options.address.is_websocket:
+        fix += f" {_try_websocket(options.address)}"
     if options.protocol == "5":
         fix += ' If it speaks only MQTT 3.1.1, set protocol = "3.1.1".'
     elif has_will:  # That version has no code for it.
         fix += f" Or it may keep no retained messages. {options.retain_advice()}"
-    return f"it hung up before the login. {fix}"
+    return f"it hung up before the login. {fix.lstrip()}"
+
+
+def silent_on_login(address: ServerAddress) -> str:
+    fix = "If the port is for plain MQTT, use mqtt:// or mqtts://." if address.is_websocket else _try_websocket(address)
+    return f"{NO_ANSWER} {fix}"
 
 
 def garbled(options: BrokerOptions, logged_in: bool) -> str:
     if logged_in:
         return f"its answer is not valid MQTT. {_READ_THE_LOG}"
-    return f"it does not answer in MQTT {options.protocol}. Check the port in url. {_other_protocol(options)}"
+    fix = "Check the port in url. " + ("" if options.address.is_websocket else f"{_try_websocket(options.address)} ")
+    return f"it does not answer in MQTT {options.protocol}. {fix}{_other_protocol(options)}"
 
 
 def dropped(options: BrokerOptions, sending: bool) -> str:
@@ -105,6 +115,10 @@ def record_too_large(topic: str) -> str:
 
 def too_large(topic: str) -> str:
     return f"the message for {topic} is over its size limit. Raise the limit, or send fewer fields."
+
+
+def _try_websocket(address: ServerAddress) -> str:
+    return f"If the port is for WebSockets, use {'wss' if address.uses_tls else 'ws'}://."
 
 
 def _other_protocol(options: BrokerOptions) -> str:

@@ -27,6 +27,8 @@ _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class SocketBuffer:
+    fault: str | None = None  # Why it broke, if it knows more than that it did.
+
     def __init__(self, sock: socket.socket, on_input: Callable[[], None], on_broken: Callable[[], None]) -> None:
         self.incoming = bytearray()
         self._outgoing = bytearray()
@@ -80,10 +82,13 @@ class SocketBuffer:
         except OSError:
             data = b""
         if data:
-            self.incoming += data
-            self._on_input()
+            self._take(data)
         else:
             self._on_broken()
+
+    def _take(self, data: bytes) -> None:
+        self.incoming += data
+        self._on_input()
 
     # What paho calls on its socket.
 
