@@ -23,9 +23,10 @@ _DAMAGED_SHARE = 0.5  # Of the transfers on a noisy line.
 
 
 class SeededWorld:
-    def __init__(self, part: SourcePlan, seed: int, clock: Clock) -> None:
+    def __init__(self, part: SourcePlan, seed: int, clock: Clock, true_time_ns: Callable[[], int]) -> None:
         self.random = Random(f"{seed}/{part.name}")
         self.terminals = Terminals(clock)
+        self._true_time_ns = true_time_ns  # The sun does not follow the gateway's clock.
         self.outputs: dict[Hashable, Mapping[str, Any]] = {}
         self._clock = clock
         self.surround(part)
@@ -41,13 +42,13 @@ class SeededWorld:
         return self._clock.monotonic()
 
     def utc(self) -> datetime:
-        return datetime.fromtimestamp(self._clock.time_ns() / 1e9, UTC)
+        return datetime.fromtimestamp(self._true_time_ns() / 1e9, UTC)
 
     def level(self, name: str, typical: float, swing: float = 0.0, noise: float = 0.0) -> float:
         scripted = self.script.get(name)
         if isinstance(scripted, int | float):
             return scripted
-        day_angle = 2 * math.pi * (self._clock.time_ns() / 1e9 - _COOLEST_S) / _DAY_S
+        day_angle = 2 * math.pi * (self._true_time_ns() / 1e9 - _COOLEST_S) / _DAY_S
         return typical - swing * math.cos(day_angle) + self.random.gauss(0.0, noise)
 
     def scripted(self, name: str) -> Value | None:
@@ -66,10 +67,17 @@ def options_of(driver: Driver) -> Mapping[str, Any]:
 
 
 class Device:
-    def __init__(self, source: SourcePlan, seed: int, clock: Clock, outputs: Iterable[OutputPlan] = ()) -> None:
+    def __init__(
+        self,
+        source: SourcePlan,
+        seed: int,
+        clock: Clock,
+        true_time_ns: Callable[[], int],
+        outputs: Iterable[OutputPlan] = (),
+    ) -> None:
         """`source` is the part whose table sets it up: for a board of outputs alone, the first of those."""
         self.source = source
-        self.world = SeededWorld(source, seed, clock)
+        self.world = SeededWorld(source, seed, clock, true_time_ns)
         self.serve(source, outputs)
         self.model: Any = None  # None while unplugged.
         self.on_unplug: Callable[[], None] = lambda: None

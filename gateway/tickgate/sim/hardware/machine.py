@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Iterable
 from typing import cast
 
 from tickgate.config.plan import GraphPlan, OutputPlan, SourcePlan
@@ -51,7 +52,7 @@ class SimulatedMachine(Machine):
             if source.name not in devices:
                 old = self.devices.get(source.name)
                 is_kept = old and old.source.fingerprint == source.fingerprint and old not in self.boards.values()
-                devices[source.name] = old if old and is_kept else Device(source, self._seed, self.clock)
+                devices[source.name] = old if old and is_kept else self._new_device(source)
         before = dict.fromkeys([*self.devices.values(), *self.boards.values()])
         after = dict.fromkeys([*devices.values(), *boards.values()])
         # A source may have had an output's pin in between.
@@ -70,6 +71,9 @@ class SimulatedMachine(Machine):
         """The parts on the same board of outputs, itself included. Empty if it is on none."""
         return self.names_on(self._board_of[name]) if name in self._board_of else set()
 
+    def _new_device(self, part: SourcePlan, outputs: Iterable[OutputPlan] = ()) -> Device:
+        return Device(part, self._seed, self.clock, self.true_time_ns, outputs)
+
     def _boards_for(self, plan: GraphPlan, sources: list[SourcePlan]) -> tuple[dict[Board, Device], dict[str, Device]]:
         """The device of each board, and of each part that such a device serves."""
         parts: dict[Board, list[SourcePlan]] = {}
@@ -83,7 +87,7 @@ class SimulatedMachine(Machine):
                 boards.setdefault(board, old)
             if board not in boards or boards[board].source.driver.simulator != first.driver.simulator:
                 outputs = [part for part in (first, *others) if isinstance(part, OutputPlan)]
-                boards[board] = Device(first, self._seed, self.clock, outputs)
+                boards[board] = self._new_device(first, outputs)
         return boards, {part.name: boards[board] for board, each in parts.items() for part in each}
 
     def _join_boards(self, plan: GraphPlan, sources: list[SourcePlan]) -> None:
