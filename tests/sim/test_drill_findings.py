@@ -79,3 +79,16 @@ def test_the_books_have_denied_records_that_a_frozen_disk_holds_at_the_stop():
     """
     faults = "deny cloud.air at 55s; fill disk at 61s for 48s; freeze disk at 138s for 44s; restart gateway at 141s"
     assert run_drill(parse_graph(graph), 175, [faults], file=GraphFile(Path("graph.toml"), graph)).books.errors == []
+
+
+def test_the_weather_does_not_follow_the_gateways_clock():
+    def temperatures(faults):
+        return [record.values["temperature"] for record in passing(AIR + CLOUD, 30, faults).records["cloud"]]
+
+    assert temperatures("step clock by 12h at 7s") == temperatures("")
+
+
+def test_a_result_of_a_window_is_judged_by_that_window_and_no_other():
+    graph = (Path(__file__).parents[2] / "graphs/weather.toml").read_text()
+    steps = "step clock by -90s at 133.35s for 250.61s; step clock by -2s at 170.89s for 52.57s"
+    passing(graph, 420, f"unsync clock by -1h for 213.53s; cut log at 25.13s for 326.55s; {steps}")

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
+from typing import TypeGuard
 
 from tickgate.core import Edge, Message, Node
 from tickgate.core.observer import GraphObserver
@@ -104,6 +105,10 @@ class TimeCheck(GraphObserver, LifecycleListener):
             return
         if record.source == node.name:
             self._note_joint(record, getattr(node, "_cause", self._handled))
+            return
+        if not isinstance(node, Window) and _is_same_window(cause := self._handled, record):
+            if span := self._known.get(cause.id):
+                self._remember(record, span)
             return
         spans, start_ns = [], record.start_ns
         if (
@@ -220,3 +225,11 @@ class TimeCheck(GraphObserver, LifecycleListener):
         self._known[record.id] = span
         if len(self._known) > _KEPT_RECORDS:
             self._known = dict([*self._known.items()][_KEPT_RECORDS // 10 :])
+
+
+def _is_same_window(cause: object, result: Record) -> TypeGuard[Record]:
+    """Whether a node has made the result from one window's record, as `derive` does."""
+    if not isinstance(cause, Record) or result.start_ns is None:
+        return False
+    is_same = (cause.source, cause.start_ns) == (result.source, result.start_ns)
+    return is_same and abs(cause.time_ns - result.time_ns) < _TIE_NS
