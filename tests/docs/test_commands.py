@@ -74,6 +74,7 @@ PRINTS = {
     "operating.md": ["temperature", "Paused: air"],
     "outputs.md": ["fan is on for 10m.", "fan is off"],
     "guide/outputs.md": ['"on":true,"cause":"rule"', "pump is on for 5m."],
+    "moving.md": ["Restored gateway"],
     "watering.md": ["false (changed)", "16.0"],
     "home-energy.md": ['"on":true,"cause":"rule"'],
     "modbus.md": ["unit 1 on "],

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 from paho.mqtt.publish import single
@@ -15,6 +16,7 @@ from support.servers import PATIENCE_S, fetch, free_port
 from tickgate.config.graph import parse_graph
 from tickgate.devices.machine import Machine
 from tickgate.kit import GatewayView, SourceView, UplinkContext
+from tickgate.readings.renames import Rename, Renames
 from tickgate.service.gateway import Gateway
 from tickgate.uplinks.homeassistant import earlier, uplink
 from tickgate.uplinks.homeassistant.device import Topics
@@ -357,4 +359,30 @@ def test_home_assistant_and_prometheus_show_a_problem_and_an_alarm_but_no_stale_
             assert (await scrape())[alarm] == 1
 
     deadline = time.monotonic() + PATIENCE_S
+    asyncio.run(script())
+
+
+def test_a_renamed_source_and_node_keep_their_entities_through_a_reload_and_a_restart(home):
+    graph = GRAPH.replace('"rig"', '"bench"').replace("source.rig", "source.bench").replace("warm", "mild")
+    renames = Renames([Rename("rig", "bench", "source", "shed", 1), Rename("warm", "mild", "node", "shed", 2)])
+
+    def ids():
+        return {topic: part["unique_id"] for topic, part in home.components().items()}
+
+    async def script():
+        async with home.gateway() as gateway:
+            await home.freeze()
+            before = ids()
+            await gateway.reload(replace(home.plan(graph), renames=renames))
+            home.line = b"temp=0.5\n"
+            await home.shows({"shed/rig/warm/feels": "1.5"})
+        async with Gateway(replace(home.plan(graph), renames=renames), Machine(), home.folder / "state").running():
+            home.line = b"temp=0\n"
+            await home.shows({"shed/rig/warm/feels": "1.0", "shed/rig/frost/frost": "true"})
+        assert ids() == before
+        assert home.components()["shed/rig/warm/feels"]["name"] == "Feels (mild)"
+        assert [topic for topic, payload in home.heard.messages if not payload] == []
+        assert "true false" not in " ".join(home.sent("shed/rig/frost/frost"))
+        assert any(b'"name":"shed bench"' in payload for _, payload in home.heard.messages)
+
     asyncio.run(script())

@@ -54,6 +54,9 @@ def drive_drill(
                 stack.enter_context(state_folder.locked(spare))
                 first.socket_folder = spare
         run_process(first, duration_s, folder, VirtualLoop if fast else None, lambda: drill.run(plan, duration_s, live))
+    if drill._has_seen_a_rename and not drill.books.faults and books_file is None:
+        get_logger().warning("books.unkept", "a part was renamed during the run, so its books are not checked")
+        return
     _report(drill.books, books_file)
     if drill.books.all_errors:
         raise SystemExit(1)

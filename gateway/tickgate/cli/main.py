@@ -25,6 +25,7 @@ _COMMANDS = {
         "add": "Add a source, a node, a sink or an output.",
         "set": "Change keys, all at once or not at all.",
         "remove": "Remove a source, node, sink or output, or put one key back to its default.",
+        "rename": "Rename a source, node, sink or output, and take all that it has stored along.",
         "show": "Print the graph file, or a part of it, with passwords hidden.",
         "secret": "Keep a password or token out of the graph file.",
     },
@@ -50,6 +51,8 @@ _COMMANDS = {
     },
     "This machine": {
         "service": "Install or remove the systemd service.",
+        "backup": "Copy the graph, its files and all that the gateway has stored into one archive.",
+        "restore": "Put a backup's graph and state on this machine.",
         "doctor": "Check the machine, each device and each uplink, and print the fix for each fault.",
         "completion": "Print a script that completes commands, drivers, names and keys.",
     },

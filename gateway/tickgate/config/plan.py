@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tickgate.kit import OutputDriver
     from tickgate.net.mqtt.options import BrokerOptions
     from tickgate.nodes._inputs import Needs
+    from tickgate.readings.renames import Renames
 
 PolicyName = Literal["block", "drop", "latest", "coalesce"]
 Streams = Mapping[str, Mapping[Origin, Mapping[str, Field]]]
@@ -196,6 +197,9 @@ class GraphPlan:
     named_files: Mapping[Path, str] = field(default_factory=dict)
     """The secrets, certificates, recordings and Python nodes that it names, each with its key."""
 
+    renames: "Renames | None" = None
+    """Those that its state folder remembers."""
+
     @property
     def origins(self) -> list[SourcePlan]:
         """The parts that records start from: the sources, then the outputs."""
@@ -219,7 +223,7 @@ class GraphPlan:
             return ""
         upstream = self.upstream_of(node)
         steps = sorted(
-            (source.name, name, each.points, each.lines)
+            (self.renames.first_name(source.name) if self.renames else source.name, name, each.points, each.lines)
             for source in self.sources
             for name, each in source.calibrations.items()
             if source.name in upstream and (each.points or each.lines)

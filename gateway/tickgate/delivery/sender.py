@@ -23,6 +23,7 @@ from tickgate.readings import Field, Record
 
 if TYPE_CHECKING:
     from tickgate.delivery.refusals.triage import Triage
+    from tickgate.readings.renames import Renames
 
 MIN_RETRY_S = 1.0
 MAX_RETRY_S = 10.0  # With the time that connecting takes, delivery resumes within 15 s.
@@ -46,6 +47,7 @@ class SenderSettings:
     view: Callable[[], GatewayView] = GatewayView
     timezone: str = ""
     state_folder: Path | None = None
+    renames: "Renames | None" = None
 
 
 class SenderObserver(Protocol):
@@ -100,6 +102,7 @@ class Sender:
             timezone=settings.timezone,
             state_folder=settings.state_folder,
             view=settings.view,
+            _renames=settings.renames,
         )
         self._worker = worker
         self._clock_wait_s = settings.clock_wait_s
@@ -219,7 +222,7 @@ class Sender:
             await self._wait(1, _LOOK_AGAIN_S if len(backlog) else math.inf)  # The disk may come back.
 
     async def _send(self, batch: Batch) -> TryAgain | None:
-        outcome = await self._attempt(self.uplink.send(batch.records))
+        outcome = await self.attempt(batch.records)
         if isinstance(outcome, Accepted):
             self.note_delivered(batch.records)
             self.backlog.ack(batch)
@@ -247,7 +250,8 @@ class Sender:
     # What `Triage` uses.
 
     async def attempt(self, records: Sequence[Record]) -> Outcome:
-        return await self._attempt(self.uplink.send(records))
+        renames = self._context._renames
+        return await self._attempt(self.uplink.send(renames.in_records(records) if renames else records))
 
     def note_delivered(self, records: Sequence[Record]) -> None:
         self.delivered += len(records)

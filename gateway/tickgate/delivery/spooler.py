@@ -39,6 +39,7 @@ class Spooler:
         self._has_stopped = False
         self._sink_names: Collection[str] | None = None
         self._renamed_at = 0.0
+        self.follow_renames: Callable[[Store], None] | None = None  # Before the store's state is taken up.
 
     def new_sink(self, settings: SinkSettings, uplink: Uplink, worker: Worker) -> Sink:
         name = settings.sender.name
@@ -47,6 +48,13 @@ class Spooler:
             self._backlogs[name].resume()
         self._backlogs[name].set_rules(settings.rules)
         return Sink(settings, uplink, self._backlogs[name], self.committer, self.checkpoints, worker, self._clock)
+
+    def rename_sink(self, old: str, new: str) -> None:
+        """Once the store has, and within the same turn of the disk."""
+        if (backlog := self._backlogs.pop(old, None)) is not None:
+            self._backlogs[new], backlog.sink = backlog, new
+            for lane in backlog._all_lanes():
+                lane.key = new, lane.key[1]
 
     async def open(self, load_clock: Callable[[], Awaitable[None]]) -> dict[str, str] | None:
         """Take up the backlogs that an earlier run stored, and give the states that it saved, or None for not yet."""
@@ -97,6 +105,8 @@ class Spooler:
         await self._load_clock()
         async with self.disk.turn:
             with suppress(DiskFault):
+                if self.follow_renames:
+                    await self.disk.transact(self.follow_renames)
                 saved = await self._transact_and_recount(self.checkpoints.state.read)
                 if self._has_stopped:  # Too late for this run, so it is put back for the next.
                     await self.disk.transact(lambda store: store.write_states(saved))

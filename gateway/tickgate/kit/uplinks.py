@@ -8,10 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar
 
 from tickgate.kit.gateway_view import GatewayView
 from tickgate.readings import Field, Record
+
+if TYPE_CHECKING:
+    from tickgate.readings.renames import Renames
 
 T = TypeVar("T")
 
@@ -99,6 +102,8 @@ class UplinkContext:
 
     view: Callable[[], GatewayView] = GatewayView
     """Gives the gateway as it is now. Do not keep the result past an `await`."""
+
+    _renames: "Renames | None" = None
 
 
 class Uplink(ABC):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -83,6 +84,10 @@ class Gateway:
         self.topology = Topology(plan, self._shared)
         self._follow(_state_of(self.topology))
         self._connect_outputs(None)
+        if plan.renames:
+            from tickgate.delivery.renaming import follow_renames
+
+            self._spooler.follow_renames = partial(follow_renames, renames=plan.renames)
         self.scheduler.register(self.topology.graph)
 
     @property
@@ -193,7 +198,14 @@ class Gateway:
             plan = listener.adapt(plan)
         old, old_state = self.topology, self._checkpoints.state
         try:
+            if plan.renames and plan.renames.since(old.plan.renames):
+                from tickgate.service.renames import take_up_renames
+
+                stored = await take_up_renames(self._spooler, old.plan, plan)
+                await self._tasks.cancel(old.sinks)  # They would take the new name for another part.
             topology = Topology(plan, self._shared, old)
+        except DiskFault:
+            raise CannotReload("the disk fails, so the rename waits. Mend that, and run `tickgate reload`") from None
         except ValueError as error:
             raise CannotReload(f"a node cannot be made: {error}") from None
         await self._make_safe("a reload has changed or removed it", staying=topology.outputs)
@@ -271,7 +283,7 @@ class Gateway:
     async def _retire(self, sinks: Sequence[Sink]) -> None:
         """One that is replaced leaves its backlog to its heir; one that is removed leaves it in the spool."""
         removed = [sink for sink in sinks if sink.name not in {heir.name for heir in self.topology.sinks}]
-        await self._spooler.flush(sinks)
+        await self._spooler.flush([sink for sink in sinks if sink in self._tasks.owners()])
         await self._tasks.cancel(sinks)
         remaining = [sink.sender.uplink for sink in self.topology.sinks]
         for sink in sinks:

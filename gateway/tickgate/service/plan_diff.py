@@ -14,15 +14,22 @@ class PlanDiff:
         self.kept: set[str] = set()
         self.retuned: set[str] = set()
         self.changed: set[str] = set()
+        self.renames = new.renames.since(old.renames) if old and new.renames else []
         for name in before.keys() & after.keys():
             assert old is not None
             was, now = before[name], after[name]
-            if _essence(was, old) == _essence(now, new) and not _shows_stale_series(now, old, new):
+            is_same = _essence(was, old) == _essence(now, new) and not self._holds_old_names(now, new)
+            if is_same and not _shows_stale_series(now, old, new):
                 self.kept.add(name)
             if isinstance(now, SourcePlan) and _details(was, old) != _details(now, new):
                 self.retuned.add(name)
             if name not in self.kept or _details(was, old) != _details(now, new):
                 self.changed.add(name)
+
+    def _holds_old_names(self, part: Part, plan: GraphPlan) -> bool:
+        if self.renames and isinstance(part, NodePlan):
+            return any(each.undo(name) != name for name in plan.upstream_of(part) for each in self.renames)
+        return bool(self.renames) and isinstance(part, SinkPlan)
 
     def summary(self) -> dict[str, list[str]]:
         return {"added": sorted(self.added), "changed": sorted(self.changed), "removed": sorted(self.removed)}

@@ -149,7 +149,7 @@ class Topology:
 
     def _watch_rules(self, old: "RuleWatch | None") -> "RuleWatch | None":
         if old:
-            old.yield_to(self.nodes)
+            old.yield_to(self.nodes, self.changes.renames)
         if not self.nodes and not any(planned.fields or planned.needs for planned, _ in self._planned):
             return None
         from tickgate.nodes._reporting import Sources
@@ -289,6 +289,7 @@ class Topology:
             shared.view,
             gateway.timezone,
             shared.history_folder if plan.type == "history" else spool and spool.parent,
+            self.plan.renames,
         )
         settings = SinkSettings(sender, rules, plan.spool_bytes is not None, plan.every_s)
         return shared.spooler.new_sink(settings, plan.uplink, shared.machine.worker(f'sink "{plan.name}"'))

@@ -15,7 +15,8 @@ _URL = re.compile(
 )
 _SCHEME = re.compile(r"\s*(?:[a-z][a-z0-9+]*:/+|(?:https?|mqtts?|rediss?)/+)", re.IGNORECASE)
 _HOST = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.{}-]*)(?::\d{1,5})?(?=[/?#]|$)")
-_PUBLIC_PATH = re.compile(r"/?|/(\d{1,2}|write|api/v2/write|api/v3/write_lp|v1/metrics|v1/traces)/?")
+_USUAL_STEP = r"\d{1,2}|v\d|api|write|write_lp|metrics|traces|ingest|data|readings|records|telemetry|events|update|mqtt"
+_PUBLIC_PATH = re.compile(rf"(?:/(?:{_USUAL_STEP})){{0,4}}/?")
 
 
 def names_a_secret(key: str) -> bool:

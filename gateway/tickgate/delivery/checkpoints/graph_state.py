@@ -17,6 +17,7 @@ from tickgate.nodes.stateful import SavedInParts, Saving, Stateful, pack_payload
 from tickgate.observability.logging import get_logger
 
 PART = "\t"  # Between a node's key and the name of a part of its state.
+QUEUE = "Queue "  # Begins the key of what a backup found on an edge that no checkpoint holds. It is used once.
 _CALIBRATION = "\tcalibration"  # A key that no state has.
 
 Changes = dict[str, str | None]
@@ -41,7 +42,7 @@ def after_durable(nodes: Iterable[Node], links: Iterable[tuple[Node, Node]], eve
 class GraphState:
     def __init__(self, nodes: Sequence[Node], edges: Sequence[Edge], every_s: float) -> None:
         self.all_nodes = [*dict.fromkeys([*nodes, *(edge.target for edge in edges)])]
-        edges = [edge for edge in edges if edge.target_port.name != "ctl"]
+        edges = self.all_edges = [edge for edge in edges if edge.target_port.name != "ctl"]
         durable = after_durable(nodes, [(edge.source, edge.target) for edge in edges], every_s)
         stateful = [node for node in nodes if isinstance(node, Stateful)]
         self.nodes = {state_key(node): node for node in stateful}
@@ -62,6 +63,7 @@ class GraphState:
         self.unwritten_parts: Changes = {}
         self._unread: set[str] = set()  # The nodes and edges whose state on disk could not be read.
         self._was_read = True
+        self.on_handing_over: Callable[[Changes], Changes] = dict  # A rename changes what its nodes' states say.
         self._periodic_at = -math.inf
         self._in_progress: tuple[Changes, list[Stateful]] = {}, []
         self._has_begun = False  # While the disk fails, a commit holds no checkpoint.
@@ -79,10 +81,10 @@ class GraphState:
         for key, node in old.nodes.items():
             if self.nodes.get(key) is not node:
                 if isinstance(node, SavedInParts) or (node._outlives_removal and key not in self.nodes):
-                    self.unwritten_parts |= {} if old.is_unread(key) else states_of(key, node)
+                    self.unwritten_parts |= {} if old.is_unread(key) else old.on_handing_over(states_of(key, node))
                     self.written.pop(key, None)
                 else:
-                    handed |= states_of(key, node) if node.will_be_restored else {key: None}
+                    handed |= old.on_handing_over(states_of(key, node)) if node.will_be_restored else {key: None}
         entering = {key for key, node in self.nodes.items() if old.nodes.get(key) is not node}
         self._was_read, self._unread = old._was_read, set(old._unread)
         if stored is None:
@@ -132,7 +134,7 @@ class GraphState:
     def read(self, store: Store) -> dict[str, str]:
         """What an earlier run saved. Call it within a transaction."""
         saved = store.read_states()
-        consumed = self.nodes.keys() - self._checkpointed.keys()
+        consumed = self.nodes.keys() - self._checkpointed.keys() | {key for key in saved if key.startswith(QUEUE)}
         store.write_states(dict.fromkeys(key for key in saved if key.partition(PART)[0] in consumed))
         return saved
 
@@ -179,16 +181,17 @@ class GraphState:
         for key, text in saved.items():
             owner, _, part = key.partition(PART)
             by_owner.setdefault(owner, {})[part] = text
-        for owner in sorted(by_owner, key=lambda owner: owner not in self.edges):  # Edges hold the older output.
+        for owner in sorted(by_owner, key=lambda owner: owner in self.nodes):  # Edges hold the older output.
             try:
                 self._restore_one(owner, {part: json.loads(text) for part, text in by_owner[owner].items()}, into)
             except Exception:
                 get_logger().error("state.unreadable", f"{owner} starts afresh: its state is unfit", exc_info=True)
 
     def _restore_one(self, owner: str, parts: dict[str, Any], into: Restorer) -> None:
-        if owner in self.edges:
+        queues = (edge for edge in self.all_edges if owner.startswith(QUEUE) and owner == QUEUE + edge.id)
+        if (edge := self.edges[owner] if owner in self.edges else next(queues, None)) is not None:
             for packed, urgent in parts[""]:
-                self.edges[owner].put(Message(MessageType.DATA, unpack_payload(packed), urgent=urgent))
+                edge.put(Message(MessageType.DATA, unpack_payload(packed), urgent=urgent))
         elif isinstance(node := self.nodes.get(owner), SavedInParts):
             into(node, {json.loads(part): state for part, state in parts.items()})
         elif node is not None:
@@ -209,7 +212,7 @@ class GraphState:
             self._periodic_at = periodic_at
         nodes = {k: n for k, n in self.nodes.items() if k in self._checkpointed or (final and n.will_be_restored)}
         whole: Changes = dict.fromkeys(self.written)  # What a reload took out of the checkpoints is deleted.
-        whole |= {key: _contents_of(key, edge) for key, edge in self.edges.items()}
+        whole |= {key: contents_of(key, edge) for key, edge in self.edges.items()}
         for key, node in nodes.items():
             young = self.saving[key] is Saving.WHEN_OLD and node.held_since() > self._periodic_at
             young &= not (self._always_replayable and node in self._fed_durably)
@@ -267,7 +270,7 @@ def _find_heirs(orphans: Mapping[str, str], newcomers: Mapping[str, Stateful]) -
     return {old: new for old, new in pairs if keys.count(old) == keys.count(new) == 1}
 
 
-def _contents_of(key: str, edge: Edge) -> str | None:
+def contents_of(key: str, edge: Edge) -> str | None:
     try:
         return _encode([[pack_payload(msg.payload), msg.urgent] for msg in edge.pending() if msg.is_data()] or None)
     except (TypeError, ValueError):

@@ -22,6 +22,7 @@ from tickgate.readings import Record
 
 FORMAT_VERSION = 1
 PAGE_BYTES = 1024  # Small pages waste less around small rows, and a commit writes less.
+LOG_PAGES = 256  # The write-ahead log is folded into the file at this length.
 FREE_SPACE_FLOOR_BYTES = 32_000_000
 LOOSE_RECORDS, LOOSE_BYTES = 250, 4096
 EVENTS, READINGS, DEAD_LETTERS = range(3)
@@ -114,6 +115,7 @@ class Store:
         self.last_id = 0
         self.merges: dict[str, Any] = {}  # By sink: work on its rows that spans transactions.
         self.deleted_early: set[int] = set()  # Rows that were delivered before salvage had brought them here.
+        self.is_frozen = False  # A backup is reading the file, so all writes stay in the log.
         self._usage: dict[LaneKey, Usage] = {}
         self._path, self._observers = path, observers
         if path is not None:
@@ -136,7 +138,7 @@ class Store:
         # FULL, because NORMAL loses committed rows in a power cut.
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -256;"
-            "PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = 327680; PRAGMA secure_delete = OFF;"
+            f"PRAGMA wal_autocheckpoint = {LOG_PAGES}; PRAGMA journal_size_limit = 327680; PRAGMA secure_delete = OFF;"
         )
         if not version:
             self._db.executescript(_SCHEMA)
@@ -226,6 +228,15 @@ class Store:
             observer.on_drop(self, key, row)
         return self.delete(key, rows)
 
+    def rename_sink(self, old: str, new: str) -> None:
+        """Its rows join any that a removed sink has left under the new name."""
+        self._db.execute("UPDATE batches SET sink = ? WHERE sink = ?", (new, old))
+        for key in [key for key in self._usage if key[0] == old]:
+            used = self._usage.pop(key)
+            self._count((new, key[1]), used.records, used.bytes)
+        self.merges.pop(old, None)
+        self.merges.pop(new, None)
+
     def used(self, key: LaneKey) -> Usage:
         """Within the open transaction."""
         return self._usage.get(key, Usage())
@@ -246,7 +257,7 @@ class Store:
         """Give the disk its space back once a backlog has mostly gone: sooner, that would move the rest about."""
         ends = time.monotonic() + _SHRINK_S
         while (free := self._pragma("freelist_count")) > _SHRINK_PAGES and time.monotonic() < ends:
-            if self._pragma("page_count") - free > max(_SHRINK_PAGES, free // 8):
+            if self.is_frozen or self._pragma("page_count") - free > max(_SHRINK_PAGES, free // 8):
                 return
             self._db.executescript(f"PRAGMA incremental_vacuum({_SHRINK_PAGES}); PRAGMA wal_checkpoint;")
 

@@ -15,6 +15,7 @@ from tickgate.config.plan import GraphPlan
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.kit._texts import remembering
 from tickgate.kit.blocking import Hung, Worker
+from tickgate.service.folders import RENAMES_FILE, write_if_changed
 
 COPY_FILE = "last-good.toml"
 
@@ -39,7 +40,7 @@ class GraphKeeper:
     def load(self) -> GraphPlan:
         """Raises InvalidGraph."""
         with remembering({}) as self._texts:
-            return load_graph(self.file)
+            return self._with_renames(load_graph(self.file))
 
     def load_at_start(self) -> GraphPlan:
         try:
@@ -57,7 +58,7 @@ class GraphKeeper:
         except InvalidGraph as more:
             raise InvalidGraph(f"{errors}\n--last-good has no graph to fall back on: {more}") from None
         self.errors, self.runs_the_copy = errors.splitlines(), True
-        return plan
+        return self._with_renames(plan)
 
     def accept(self) -> None:
         """What was last loaded now runs. Its copy is saved in the background."""
@@ -72,6 +73,13 @@ class GraphKeeper:
         if self._saving:
             await asyncio.wait([self._saving], timeout=0 if self.save_error else _LAST_SAVE_S)
             self._saving.cancel()
+
+    def _with_renames(self, plan: GraphPlan) -> GraphPlan:
+        if not self.copy or not os.access(self.copy.with_name(RENAMES_FILE), os.F_OK):
+            return plan
+        from tickgate.service.renames import with_renames
+
+        return with_renames(plan, self.copy.parent)
 
     def _read_copy(self) -> dict[str, str]:
         if self.copy is None:
@@ -105,20 +113,9 @@ class GraphKeeper:
             worker.close()
 
 
-def write_if_changed(copy: Path, content: bytes) -> None:
-    """A power cut leaves the old copy or the new. Only our user may read it, since a url may hold a password."""
-    with suppress(OSError):
-        if copy.read_bytes() == content:
-            return
-    draft = copy.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file)
-    draft.replace(copy)
-    folder = os.open(copy.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+def last_graph(folder: Path) -> tuple[Path | None, str]:
+    """The file and the text of the graph that last ran in a state folder."""
+    with suppress(OSError, ValueError, TypeError, LookupError):
+        text, _, note = (folder / COPY_FILE).read_bytes().decode().rpartition(_MARK)
+        return Path(json.loads(note)[0]), text
+    return None, ""

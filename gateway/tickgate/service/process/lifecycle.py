@@ -196,6 +196,10 @@ class Process(LifecycleListener):
                 from tickgate.service.control.outputs import override
 
                 return await override(self.gateway, **arguments)
+            case "snapshot":
+                from tickgate.service.snapshots import snapshot
+
+                return await snapshot(self.gateway, **arguments)
             case "reload":
                 return await self._reload()
         handlers: dict[str, Any] = {"pause": requests.pause, "read": requests.read, "rejected": requests.rejected}

@@ -16,7 +16,7 @@ from tickgate.config.toml.problems import quote
 from tickgate.kit.blocking import Hung, Worker
 from tickgate.observability.health import Problem
 from tickgate.observability.logging import get_logger
-from tickgate.service.process.graph_keeper import write_if_changed
+from tickgate.service.folders import write_if_changed
 
 _WRITE_S = 1.0  # All that a frozen disk may delay the outputs by.
 _RETRY_S = 10.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tickgate.config.analysis.field_flow import upstream_first
 from tickgate.config.analysis.supplies import Supplies
@@ -9,6 +10,9 @@ from tickgate.config.plan import EdgePlan, GraphPlan, NodePlan
 from tickgate.core import Clock, Edge, Node
 from tickgate.nodes._reporting import Alarming, Diagnosing, Sender, Sources
 from tickgate.service.rules.traffic import Results, Tap
+
+if TYPE_CHECKING:
+    from tickgate.readings.renames import Rename
 
 
 class RuleWatch:
@@ -58,9 +62,10 @@ class RuleWatch:
     def _is_cut_off(self, node: NodePlan, sender: Sender) -> bool:
         return all(self._is_gone(edge.node, sender) for edge in node.edges)
 
-    def yield_to(self, heirs: Collection[Node]) -> None:
+    def yield_to(self, heirs: Collection[Node], renames: "Collection[Rename]" = ()) -> None:
         """An alarm that no other takes over from must not leave its event raised."""
         alarms = {node.name for node in heirs if isinstance(node, Alarming)}
+        alarms |= {each.old for each in renames if each.new in alarms}
         for name, node in self.nodes.items():
             if isinstance(node, Alarming) and name not in alarms:
                 node._retire()

@@ -44,6 +44,7 @@ class Drill(LifecycleListener):
         self.books = AuditReport(faults=[str(fault) for fault in faults])
         self.stand_in: Callable[[GraphPlan], GraphPlan] = with_printing_uplinks if prints_records else lambda plan: plan
         self.stop_gateway: Callable[[], None] = lambda: None
+        self._has_seen_a_rename = False  # The books are kept by name, so they end there.
         self._faults, self._seed, self._prints_records = faults, seed, prints_records
         self._machine: SimulatedMachine
         self._world: FaultInjector
@@ -146,6 +147,7 @@ class Drill(LifecycleListener):
         return self._world.adapt(self.stand_in(plan))
 
     def on_built(self, topology: Topology) -> None:
+        self._has_seen_a_rename |= bool(topology.changes.renames)
         self._world.follow(topology)
         for sink in topology.sinks:
             self._world.uplink(sink.name).follow(sink, self._times.note_delivered)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 
 from tickgate.delivery.sink import Sink
@@ -57,6 +57,8 @@ class SpoolAudit(StoreObserver):
         self.uplinks: dict[str, UplinkAudit] = {}
         self.stored: Counter[str] = Counter()  # Each sink's readings that are on the disk alone at the stop.
         self._disk = gateway.disk
+        self._as_sent: Callable[[list[Record]], list[Record]]
+        self._as_sent = renames.in_records if (renames := gateway.plan.renames) else list
         self._sinks: list[Sink] = []  # The first of each name, whose backlog the later ones share.
         self._accounts: dict[str, Account] = {}
         self._inherited_up_to = math.inf
@@ -90,17 +92,17 @@ class SpoolAudit(StoreObserver):
 
     def on_delete(self, store: Store, key: LaneKey, row: int) -> None:
         if self._is_audited(key) and self._is_uncounted(row):
-            self._standing[key[0]].enter("inherited", _records(store, key, row))
+            self._standing[key[0]].enter("inherited", self._records(store, key, row))
             self._counted_rows.add(row)
 
     def on_drop(self, store: Store, key: LaneKey, row: int) -> None:
         if self._is_audited(key):
-            self._open[key[0]].enter("dropped: the spool was full", _records(store, key, row))
+            self._open[key[0]].enter("dropped: the spool was full", self._records(store, key, row))
 
     def on_requeue(self, store: Store, key: LaneKey, row: int) -> None:
         """Refused records that the user retries come in anew."""
         if self._is_audited(key):
-            self._open[key[0]].enter("inherited", _records(store, key, row))
+            self._open[key[0]].enter("inherited", self._records(store, key, row))
 
     def on_commit(self, store: Store) -> None:
         for name, account in self._open.items():
@@ -128,7 +130,10 @@ class SpoolAudit(StoreObserver):
             account.absorb(self._standing[sink.name])
             self.stored[sink.name] = account.columns["pending"].total()
             fate = "dropped: they were only in memory at a crash" if has_crashed else "pending"
-            account.enter(fate, self.uplinks[sink.name].not_yet_there(sink.backlog.in_memory()))
+            account.enter(fate, self.uplinks[sink.name].not_yet_there(self._as_sent([*sink.backlog.in_memory()])))
+
+    def _records(self, store: Store, key: LaneKey, row: int) -> list[Record]:
+        return self._as_sent(_records(store, key, row))
 
     def _blanks(self) -> dict[str, Account]:
         return {name: account.blank() for name, account in self._accounts.items()}
@@ -144,7 +149,7 @@ class SpoolAudit(StoreObserver):
             account, spent = self._open[sink.name], sink.backlog.spent_rows()
             for key in [key for key in store.usage if key[0] == sink.name and self._is_audited(key)]:
                 for row in _row_ids(store, key):
-                    records = _records(store, key, row)
+                    records = self._records(store, key, row)
                     if self._is_uncounted(row):
                         account.enter("inherited", records)
                     if row not in spent:

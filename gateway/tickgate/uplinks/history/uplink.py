@@ -141,6 +141,11 @@ class History(Uplink):
             if reader.warnings:
                 self._is_doubted.set()
 
+    async def write_now(self) -> None:
+        """For a backup. Raises HistoryError."""
+        if self.unwritten():
+            await self._write()
+
     def unwritten(self) -> list[Held]:
         return [*self._taken, *self._buffer.held.values()] if self._context else []
 
@@ -154,6 +159,10 @@ class History(Uplink):
             weakref.finalize(self, rmtree, folder, ignore_errors=True)
         most_series = 10 * self.max_series  # With those that have fallen silent.
         self._writer = Writer(folder.absolute() / HISTORY_FILE, self.keep, self.size, context.timezone, most_series)
+        if renames := context._renames:
+            from tickgate.uplinks.history.renaming import follow_renames
+
+            self._writer.follow_renames = lambda db: follow_renames(db, renames)
         self._buffer = Buffer(context.gateway, context.fields, self.max_series)
         self._reading = Worker("the history's reader")
         weakref.finalize(self, self._reading.close)

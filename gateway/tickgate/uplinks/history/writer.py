@@ -43,6 +43,7 @@ class Writer:
         self.path, self.floor_bytes = path, FREE_FLOOR_BYTES
         self.losses: list[str] = []  # In words, for the caller to take.
         self.contents = Contents()
+        self.follow_renames: Callable[[Database], None] = lambda db: None
         self.packed_bytes = 0  # Of all the readings that it has written.
         self._keep_s, self._size, self._timezone, self._most_series = keep_s, size, timezone, most_series
         self._origin_s: float | None = None  # The running time at monotonic time 0.
@@ -111,6 +112,7 @@ class Writer:
             raise HistoryError(f"cannot write {self.path}: the disk is nearly full. {NO_ROOM}")
         db.execute(f"PRAGMA max_page_count = {min(_NO_LIMIT, db.number('PRAGMA page_count') + room)}")
         with db.transaction():
+            self.follow_renames(db)
             db.execute("REPLACE INTO notes SELECT 'timezone', ? EXCEPT SELECT * FROM notes", (self._timezone,))
             by_id = sorted(((id, each) for each in held if (id := self._id_of(db, each))), key=lambda pair: pair[0])
             slots = {series: each.slots(_SLOT_US) for series, each in by_id}

@@ -46,14 +46,19 @@ class Device:
     unsummarised: set[str | None] = field(default_factory=lambda: {None})  # The streams that are not windows.
     announced: bool = False
     shown_up: bool | None = None
+    first_name: str = ""  # Of a source that was renamed. Its ids and topics are made of that.
+
+    @property
+    def known_as(self) -> str:
+        return self.first_name or self.source
 
     @property
     def topic(self) -> str:
-        return f"{self.topics.status(self.gateway)}/{escape(self.source)}"
+        return f"{self.topics.status(self.gateway)}/{escape(self.known_as)}"
 
     @property
     def config_topic(self) -> str:
-        return f"{self.topics.discovery_prefix}/device/{stable_id(self.gateway, self.source)}/config"
+        return f"{self.topics.discovery_prefix}/device/{stable_id(self.gateway, self.known_as)}/config"
 
     def announcement(self, owner: Owner) -> list[Publish]:
         declared = [key for key, entity in self.entities.items() if entity.is_declared]
@@ -72,7 +77,7 @@ class Device:
 
     def _config(self, owner: Owner, removed: dict[str, Any] | None = None) -> Publish:
         name = self.gateway if self.source == HEALTH else f"{self.gateway} {self.source}"
-        about: dict[str, Any] = {"identifiers": [stable_id(self.gateway, self.source)], "name": name}
+        about: dict[str, Any] = {"identifiers": [stable_id(self.gateway, self.known_as)], "name": name}
         availability = [{"topic": self.topics.status(owner.gateway)}]
         if self.driver is not None:
             about["model"] = self.driver

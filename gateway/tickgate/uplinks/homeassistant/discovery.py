@@ -52,6 +52,7 @@ class DiscoveryState:
                 self._farewells += [*old.farewell(), *erased([self._topics.status(gateway)])]
                 continue
             device = self._device(old.gateway, old.source)
+            device.first_name = old.known_as
             device.driver = device.driver if device.driver is not None else old.driver
             for key, entity in old.entities.items():
                 if (own := device.entities.get(key)) is None:
@@ -272,8 +273,13 @@ class DiscoveryState:
     def _device(self, gateway: str, source: str) -> Device:
         if (gateway, source) not in self._devices:
             view = self._view_of(gateway, source)
-            self._devices[gateway, source] = Device(self._topics, gateway, source, view.driver if view else None)
+            first = self._first_name(source) if gateway == self.owner.gateway else source
+            device = Device(self._topics, gateway, source, view.driver if view else None, first_name=first)
+            self._devices[gateway, source] = device
         return self._devices[gateway, source]
+
+    def _first_name(self, name: str) -> str:
+        return self._context._renames.first_name(name) if self._context._renames else name
 
     def _entity(self, device: Device, key: Key, traits: Traits) -> Entity:
         """The one that has these traits, made or changed if need be."""
@@ -287,8 +293,9 @@ class DiscoveryState:
         declared = self._declaration(device.gateway, device.source, key)
         shown_name = title(name, stream, declared.label if declared else "")
         if key not in device.entities:
-            topic = "/".join([device.topic, *([escape(stream)] if stream else []), escape(name)])
-            unique_id = stable_id(device.gateway, device.source, stream, name)
+            node = stream and self._first_name(stream)
+            topic = "/".join([device.topic, *([escape(node)] if node else []), escape(name)])
+            unique_id = stable_id(device.gateway, device.known_as, node, name)
             device.entities[key] = Entity(unique_id, shown_name, topic, {}, is_declared=declared is not None)
             self._entity_count += 1
         entity = device.entities[key]

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 from tickgate.kit.uplinks import UplinkContext
@@ -13,6 +13,9 @@ from tickgate.net.mqtt.options import BrokerOptions
 from tickgate.net.mqtt.subscription import Delivery, Subscription
 from tickgate.uplinks.homeassistant.device import OWNER, Device, Owner, Topics
 from tickgate.uplinks.homeassistant.entities import Entity, stable_id
+
+if TYPE_CHECKING:
+    from tickgate.readings.renames import Renames
 
 _QUIET_S = 0.3  # MQTT does not mark the last retained message, so this much silence stands for it.
 _MAX_SURVEY_S = 3.0
@@ -80,6 +83,17 @@ def own_devices(retained: Mapping[str, bytes], topics: Topics, me: Owner) -> Ite
                 found = _own_device(topic, retained, topics, me)
         if found:
             yield found
+
+
+def under_present_names(earlier: Earlier, renames: "Renames", gateway: str) -> Earlier:
+    """Its topics have the names that its source and nodes had first."""
+    device = earlier.device
+    if device.gateway == gateway:
+        device.first_name, device.source = device.source, renames.present_name(device.source)
+    entities, device.entities = device.entities, {}
+    for (stream, name), entity in entities.items():
+        device.entities[stream and renames.present_name(stream), name] = entity
+    return earlier
 
 
 def _own_device(topic: str, retained: Mapping[str, bytes], topics: Topics, me: Owner) -> Earlier | None:

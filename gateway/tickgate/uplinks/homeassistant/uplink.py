@@ -19,7 +19,13 @@ from tickgate.readings import Record
 from tickgate.uplinks.homeassistant.denials import Denials
 from tickgate.uplinks.homeassistant.device import Topics, erased
 from tickgate.uplinks.homeassistant.discovery import DiscoveryState, TooManyEntities
-from tickgate.uplinks.homeassistant.earlier import SurveyRefused, own_devices, read_retained, until_quiet
+from tickgate.uplinks.homeassistant.earlier import (
+    SurveyRefused,
+    own_devices,
+    read_retained,
+    under_present_names,
+    until_quiet,
+)
 from tickgate.uplinks.mqtt.probe import probe_broker
 
 if TYPE_CHECKING:
@@ -197,7 +203,8 @@ class HomeAssistant(PublisherOptions, Uplink):
         if refusal:
             _warn_of_leftovers(context, refusal)
         self._discovery = DiscoveryState(self._topics, context, installation)
-        self._discovery.inherit(own_devices(retained, self._topics, self._discovery.owner))
+        found, renames = own_devices(retained, self._topics, self._discovery.owner), context._renames
+        self._discovery.inherit(under_present_names(e, renames, context.gateway) if renames else e for e in found)
 
     def _review(self, anew: bool = False) -> None:
         if self._discovery is not None:

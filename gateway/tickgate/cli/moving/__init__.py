@@ -1,0 +1,1 @@
+"""Backing a gateway up, restoring it, and renaming its parts."""
