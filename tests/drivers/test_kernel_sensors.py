@@ -222,6 +222,12 @@ def test_a_csv_file_gets_no_column_for_a_channel_that_the_chip_lacks(tmp_path):
     assert ("humidity" in header, "voltage" in header) == (True, False)
 
 
+def test_the_memory_budget_allows_for_a_chips_channels_and_not_for_the_whole_list():
+    graph = source("a") + source("b", "hwmon") + '[node.minute]\ntype = "window"\nevery = "1m"\n'
+    graph += '[sink.past]\ntype = "history"\n[sink.cloud]\ntype = "mqtt"\nurl = "mqtt://broker.invalid"\n'
+    assert parse_graph(f'gateway.memory = "350MB"\n{graph}[sink.out]\ntype = "stdout"\nfrom = ["minute"]').sinks
+
+
 def test_scan_adds_the_sensors_once_and_only_names_the_computers_own(tmp_path):
     (bench := tmp_path / "bench.toml").write_text(
         "".join(source(f"dht{pin}", name=f"dht11@{pin}") for pin in (4, 11))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from tickgate.config.analysis.field_flow import upstream_first
-from tickgate.config.analysis.streams import GUESSED_FIELDS, count_series
+from tickgate.config.analysis.streams import GUESSED_FIELDS, count_fields, count_series
 from tickgate.config.plan import EdgePlan, GraphPlan, SinkPlan
 from tickgate.config.toml.problems import Problems, quote
 from tickgate.core.edge import MAX_KEYS, RESERVE
@@ -16,7 +16,6 @@ from tickgate.kit.quantities import format_size
 from tickgate.kit.uplinks import Origin, unwrapped
 from tickgate.nodes import flow
 from tickgate.nodes.options import SERIES_BYTES
-from tickgate.readings.fields import usual
 
 _PROCESS_BYTES = 40_000_000  # Python, the libraries, the drivers, and SQLite's cache.
 _EXPORT_BYTES = 16_000_000
@@ -163,7 +162,7 @@ def _edges_bytes(plan: GraphPlan, edges: Iterable[EdgePlan]) -> int:
 def _record_bytes(origins: Mapping[Origin, Mapping[str, Field]], *, merged: bool = False) -> int:
     """Of the widest. A record of a stream may have statistics."""
     sizes = [
-        (len(usual(fields)) or GUESSED_FIELDS) * (_VALUE_BYTES + (_STATS_BYTES if merged or stream else 0))
+        count_fields(fields) * (_VALUE_BYTES + (_STATS_BYTES if merged or stream else 0))
         for (_, stream), fields in origins.items()
     ]
     return _RECORD_BYTES + max(sizes, default=0)

@@ -14,6 +14,7 @@ from tickgate.readings.fields import _Unlikely, usual
 
 _SPOOL_BYTES_PER_SERIES = 800  # Room for a few windows of each in the merged half, and for the recent past.
 GUESSED_FIELDS = 8  # Of a source that declares none.
+_GUESSED_CHANNELS = 16
 
 _Sent = dict[Origin, Mapping[str, Field]]
 
@@ -34,7 +35,14 @@ def trace_streams(sources: Iterable[SourcePlan], nodes: Iterable[NodePlan], sink
 
 
 def count_series(origins: Mapping[Origin, Mapping[str, Field]]) -> int:
-    return sum(len(usual(fields)) or GUESSED_FIELDS for fields in origins.values())
+    return sum(map(count_fields, origins.values()))
+
+
+def count_fields(fields: Mapping[str, Field]) -> int:
+    """How many to allow for. One device has only a few of those that are merely possible."""
+    listed = usual(fields).values()
+    unlikely = sum(isinstance(field, _Unlikely) and field.optional is None for field in listed)
+    return len(listed) - max(0, unlikely - _GUESSED_CHANNELS) or GUESSED_FIELDS
 
 
 def check_spools(problems: Problems, sinks: Iterable[SinkPlan], streams: Streams) -> None:
