@@ -11,11 +11,15 @@ def open_socket(
     host: str, endpoints: Sequence[tuple[Any, ...]], tls: ssl.SSLContext | None, deadline: float
 ) -> socket.socket:
     """A non-blocking socket to the first of `endpoints` that answers, past its TLS handshake."""
-    sock = _connect_any(endpoints, deadline)
+    return start_tls(_connect_any(endpoints, deadline), host, tls, deadline)
+
+
+def start_tls(sock: socket.socket, host: str, tls: ssl.SSLContext | None, deadline: float) -> socket.socket:
+    """Takes `sock` over, and gives it back non-blocking, past the handshake if there is `tls`."""
     try:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls is not None:
-            sock.settimeout(_remaining_s(deadline))
+            sock.settimeout(remaining_s(deadline))
             sock = tls.wrap_socket(sock, server_hostname=host)
         sock.setblocking(False)
     except BaseException:
@@ -31,7 +35,7 @@ def _connect_any(endpoints: Sequence[tuple[Any, ...]], deadline: float) -> socke
         try:
             sock = socket.socket(family, kind, protocol)
             # A dead IPv6 route must leave time for the addresses behind it.
-            sock.settimeout(_remaining_s(deadline) / min(2, len(endpoints) - index))
+            sock.settimeout(remaining_s(deadline) / min(2, len(endpoints) - index))
             sock.connect(endpoint)
         except OSError as error:
             errors.append(error)
@@ -42,5 +46,5 @@ def _connect_any(endpoints: Sequence[tuple[Any, ...]], deadline: float) -> socke
     raise next((error for error in errors if isinstance(error, ConnectionRefusedError)), errors[0])
 
 
-def _remaining_s(deadline: float) -> float:
+def remaining_s(deadline: float) -> float:
     return max(0.001, deadline - time.monotonic())

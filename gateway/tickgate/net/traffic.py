@@ -14,6 +14,7 @@ _CONNECTION_SEGMENTS = 7  # To open it, and to close it.
 _PUBLISH_BYTES, _PUBACK_BYTES, _PING_BYTES = 8, 4, 2
 _WEBSOCKET_FRAME_BYTES = 8, 2  # Ours, and the broker's.
 _HTTP_REQUEST_BYTES, _HTTP_REPLY_BYTES = 260, 200
+_PROXY_REQUEST_BYTES, _TUNNEL_REPLY_BYTES = 120, 60
 
 
 def mqtt_bytes(options: "BrokerOptions", messages: Sequence["Publish"], idle_s: float) -> int:
@@ -25,8 +26,12 @@ def mqtt_bytes(options: "BrokerOptions", messages: Sequence["Publish"], idle_s: 
     return pings + _exchange(sent, [back + _PUBACK_BYTES] * len(messages), uses_tls) if messages else pings
 
 
-def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool) -> int:
+def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool, has_proxy: bool = False) -> int:
     opening = _CONNECTION_SEGMENTS * _HEADER_BYTES + uses_tls * _TLS_HANDSHAKE_BYTES if connects else 0
+    if has_proxy and not uses_tls:
+        body_bytes += _PROXY_REQUEST_BYTES
+    elif has_proxy and connects:
+        opening += _exchange(_PROXY_REQUEST_BYTES, [_TUNNEL_REPLY_BYTES], uses_tls=False)
     head = 2 * _HEADER_BYTES  # It goes in a segment of its own.
     return opening + head + _exchange(_HTTP_REQUEST_BYTES + body_bytes, [_HTTP_REPLY_BYTES], uses_tls)
 

@@ -16,7 +16,7 @@ from tickgate.config.toml.locate import fold
 from tickgate.config.toml.redact import HIDDEN, hide_url, hide_urls, names_a_secret
 from tickgate.config.toml.tables import Key
 
-_URL_KEY = re.compile(r"ur[il]|endpoint|webhook|broker|^redis$")
+_URL_KEY = re.compile(r"ur[il]|endpoint|webhook|broker|^redis$|^proxy$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _PLAIN_HEADERS = {"content_type", "accept", "user_agent"}
 _TEXT_OR_COMMENT = re.compile(

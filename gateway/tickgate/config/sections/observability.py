@@ -12,7 +12,18 @@ from tickgate.kit.secrets import check_secret_options
 from tickgate.net.http.headers import find_header_fault
 from tickgate.net.url import WEB_PORTS, address_of
 
-_NEEDS_ENDPOINT = ("token_file", "token_env", "headers", "headers_file", "headers_env", "ca_file", "trace_sample_rate")
+_NEEDS_ENDPOINT = (
+    "token_file",
+    "token_env",
+    "headers",
+    "headers_file",
+    "headers_env",
+    "ca_file",
+    "trace_sample_rate",
+    "proxy",
+    "proxy_password_file",
+    "proxy_password_env",
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,9 @@ class ObservabilityOptions:
     headers_file: Path | None = option(None, help="A file, or a systemd credential, that holds secret headers.")
     headers_env: str | None = option(None, help="An environment variable that holds secret headers.", secret=True)
     ca_file: Path | None = option(None, help="The CA that signed the collector's certificate.")
+    proxy: str = option("", help="An HTTP proxy through which the collector is reached.", secret=True)
+    proxy_password_file: Path | None = option(None, help="A file, or a systemd credential, with the proxy's password.")
+    proxy_password_env: str | None = option(None, help="A variable that holds the proxy's password.", secret=True)
 
     def __post_init__(self) -> None:
         check_secret_options("token", self.token_file, self.token_env)
@@ -47,8 +61,16 @@ class ObservabilityOptions:
             )
         if self.ca_file is not None and urlsplit(self.base_url).scheme != "https":
             raise OptionError("ca_file", "needs an otlp_endpoint that starts with https://")
+        self._check_proxy()
         if not _has_otlp_extra():
             raise OptionError("otlp_endpoint", "needs the otlp extra. In a clone, run: pip install '.[otlp]'")
+
+    def _check_proxy(self) -> None:
+        from tickgate.net.proxy import proxy_of
+
+        proxy = proxy_of(self.proxy, self.proxy_password_file, self.proxy_password_env)
+        if proxy and proxy.address.password:
+            raise OptionError("proxy", proxy.warnings()["proxy"])
 
     @property
     def base_url(self) -> str:

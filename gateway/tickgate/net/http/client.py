@@ -1,7 +1,8 @@
-"""Posting to one server, over a connection that is kept open. It follows no redirect and uses no proxy, so readings
+"""Posting to one server, over a connection that is kept open. It follows no redirect and no HTTPS_PROXY, so readings
 and secrets go only where the graph file says. Every call but `close` blocks: make it on a worker."""
 
 import http.client
+import os
 import socket
 import ssl
 import threading
@@ -14,6 +15,7 @@ from tickgate.net.http.deadline import TimedSocket, longest_exchange_s
 from tickgate.net.http.login import Login
 from tickgate.net.http.options import WebOptions
 from tickgate.net.http.replies import Reply
+from tickgate.net.proxy import ProxyError
 from tickgate.net.tcp import open_socket
 from tickgate.net.tls import client_context, explain_certificate_error
 from tickgate.net.url import read_address
@@ -24,6 +26,7 @@ NO_ANSWER = "no answer in time. Check the network, the firewall, the host and po
 _CONNECT_S = 5.0  # With the wait between retries, delivery resumes within 15 s.
 _LOOKUP_S = 10.0
 MAX_IDLE_S = 120.0  # A router may have forgotten an older connection, and would drop its packets in silence.
+_PROXY_LOGIN = 407
 _HUNG_UP = (ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
@@ -87,22 +90,42 @@ class Client:
                 yield
             except CredentialError as error:
                 raise WebError(str(error)) from None
+            except ProxyError as error:
+                self._close_wanted = True
+                raise WebError(f"{self._options.address}: {error}") from None
             except (OSError, ValueError, http.client.HTTPException) as error:
                 self._close_wanted = True
                 if isinstance(error, ssl.SSLError):
                     self._tls = None
-                raise WebError(f"{self._options.address}: {_explain(error)}") from None
+                raise WebError(self._explain(error)) from None
             finally:
                 if self._close_wanted:
                     self._forget()
+
+    def _explain(self, error: Exception) -> str:
+        address, via = self._options.address, self._options.via
+        if via and not address.uses_tls and isinstance(error, _HUNG_UP):
+            return f"{address}: {via} hung up with no answer. Check its login, and that it allows this machine."
+        if via:
+            return f"{address}, through {via}: {_explain(error)}"
+        variable = "HTTPS_PROXY" if address.uses_tls else "HTTP_PROXY"
+        is_unreached = isinstance(error, OSError) and not isinstance(error, ssl.SSLError)
+        if is_unreached and (os.environ.get(variable) or os.environ.get(variable.lower())):
+            return f"{address}: {_explain(error)} {variable} is ignored; if the server is behind it, set proxy."
+        return f"{address}: {_explain(error)}"
 
     def _open(self) -> socket.socket:
         self._hang_up()
         options, address = self._options, self._options.address
         if address.uses_tls and self._tls is None:
             self._tls = client_context(options.ca_file, options.cert_file, options.key_file)
-        endpoints = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-        self._sock = open_socket(address.host, endpoints, self._tls, time.monotonic() + self._connect_s)
+        if options.via is None:
+            endpoints = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+            self._sock = open_socket(address.host, endpoints, self._tls, time.monotonic() + self._connect_s)
+        elif address.uses_tls:
+            self._sock = options.via.tunnel(address, self._tls, self._connect_s)
+        else:  # Most proxies make tunnels only to port 443, so they are given the request itself.
+            self._sock = options.via.connect(self._connect_s)
         self._used_at = time.monotonic()
         return self._sock
 
@@ -116,6 +139,10 @@ class Client:
         login: Login,
     ) -> Reply:
         address, timeout_s = self._options.address, self._options.timeout
+        forwarder = None if address.uses_tls else self._options.via
+        if forwarder:
+            target = f"http://{str(address).removesuffix(':80')}{target}"
+            headers = {"Cache-Control": "no-cache", **headers}  # Or a GET could be answered, and never passed on.
         connection = http.client.HTTPConnection(address.host, address.port)
         connection.response_class = _FinalResponse
         connection.default_port = 443 if address.uses_tls else 80  # Which the Host header leaves out.
@@ -125,11 +152,15 @@ class Client:
         with suppress(*_HUNG_UP):  # A server may answer 413 or 401, and hang up, before it has read the body.
             connection.request(method, target, body, headers)
         with connection.getresponse() as response:
-            content = response.read(MAX_REPLY_BYTES)
+            content = b""
+            with suppress(*_HUNG_UP if response.status >= 300 else ()):  # Hanging up on an unread body is a reset.
+                content = response.read(MAX_REPLY_BYTES)
             if response.will_close or not response.isclosed() or response.status >= 300:
                 self._hang_up()  # After a refusal, the server may not have read all of the request.
         self._used_at = time.monotonic()
-        return Reply(response.status, response.headers, content, login.quote)
+        if forwarder and response.status == _PROXY_LOGIN:
+            raise ProxyError(forwarder.explain(response.status))
+        return Reply(response.status, response.headers, content, login.quote, forwarder)
 
     def _hang_up(self) -> None:
         sock, self._sock = self._sock, None

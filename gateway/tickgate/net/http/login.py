@@ -34,6 +34,10 @@ class Login:
         self._secrets = {password or address.username or ""}
         self._secrets.update(value.rpartition(" ")[2] for value in secret.values())
         self._secrets.update(secret.values())
+        if options.via and (authorization := options.via.authorization()):
+            self._secrets.update((options.via.read_password(), authorization.removeprefix("Basic ")))
+            if not address.uses_tls:  # In a tunnel, the server would get it.
+                self.headers["Proxy-Authorization"] = authorization
         for least, texts in (
             (4, in_query),
             (6, [word for value in options.headers.values() for word in value.split()]),

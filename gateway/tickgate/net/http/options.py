@@ -3,13 +3,14 @@
 import re
 import string
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from tickgate.kit.options import Duration, OptionError, option
 from tickgate.kit.secrets import check_secret_options
 from tickgate.net.http.headers import find_header_fault
+from tickgate.net.proxy import proxy_of
 from tickgate.net.tls import check_tls_options
 from tickgate.net.url import (
     PASSWORD_IN_URL,
@@ -43,6 +44,10 @@ class WebOptions:
     gzip: bool = option(False, help="compress each request")
     url_file: Path | None = option(None, help="a file, or a systemd credential, that holds the url")
     url_env: str | None = option(None, help="an environment variable that holds the url", secret=True)
+    _: KW_ONLY
+    proxy: str = option("", help="an HTTP proxy to go through: http://host:3128, or http://user@host:3128", secret=True)
+    proxy_password_file: Path | None = option(None, help="a file, or a systemd credential, with the proxy's password")
+    proxy_password_env: str | None = option(None, help="an environment variable with the proxy's password", secret=True)
 
     _may_set_content_type = False
 
@@ -56,12 +61,16 @@ class WebOptions:
         if fault := find_header_fault(self.headers, but_content_type=self._may_set_content_type):
             raise OptionError("headers", fault)
         self._check_login()
+        self.via = proxy_of(self.proxy, self.proxy_password_file, self.proxy_password_env)
 
     def warnings(self) -> dict[str, str]:
         warnings = {"url": PASSWORD_IN_URL} if self.url and self.address.password else {}
         if any(re.search(r"(?i)authorization|api-?key|token|secret", name) for name in self.headers):
             warnings["headers"] = "holds a secret that all who read this file can see; use token_file or headers_file"
-        return warnings
+        if not self.via and (self.proxy_password_file or self.proxy_password_env):
+            key = "proxy_password_file" if self.proxy_password_file else "proxy_password_env"
+            warnings[key] = "is not used, since there is no proxy"
+        return warnings | (self.via.warnings() if self.via else {})
 
     def _check_login(self) -> None:
         address = self.address

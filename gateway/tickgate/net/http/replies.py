@@ -8,6 +8,7 @@ from email.message import Message
 from email.utils import mktime_tz, parsedate_tz
 
 from tickgate.kit.uplinks import Accepted, Outcome, Rejected, TryAgain
+from tickgate.net.proxy import Proxy
 
 _CONTENT_REFUSED = (400, 413, 422)
 _SERVER_ERROR = 500  # Also what a collector or Prometheus answers to a point that is too old.
@@ -16,6 +17,7 @@ _ADVICE = {
     403: "Check the token, password or headers, and that they allow writing.",
     404: "Check the path in the url.",
     405: "Check the path in the url, which must take this sink's method.",
+    407: "A proxy on the way wants a login. Set proxy and proxy_password_file.",
     415: "Check that the url takes this format, and gzip if that is on.",
     429: "It asks for fewer requests.",
 }
@@ -32,6 +34,9 @@ class Reply:
     quote: Callable[[str], str] = field(repr=False)
     """Makes the server's words safe to show."""
 
+    forwarder: Proxy | None = None
+    """The proxy that was given the request. Nothing tells its own replies from the server's."""
+
     @property
     def is_web_page(self) -> bool:
         return bool(self.body) and self.headers.get_content_type() == "text/html"
@@ -42,7 +47,7 @@ def judge(reply: Reply, server: str, words: str | None = None, not_found: str | 
     status = reply.status
     if status // 100 == 2:
         return Accepted()
-    answered = f"{server} answered {status}"
+    answered = f"{server}{f' or {reply.forwarder}' if reply.forwarder else ''} answered {status}"
     if status // 100 == 3:  # Its body names the new address, which may hold a secret that we do not know.
         return TryAgain(f"{answered}. {_MOVED}", after_s=_retry_after_s(reply.headers))
     if words is None:
@@ -55,6 +60,8 @@ def judge(reply: Reply, server: str, words: str | None = None, not_found: str | 
         return Rejected(f"{answered}: {said}" if said else answered)
     else:
         advice = not_found if status == 404 and not_found else _ADVICE.get(status, "See the server's log.")
+    if reply.forwarder and (status in (401, 403) or status >= _SERVER_ERROR):
+        advice += f" If it was the proxy: {reply.forwarder.advice(status)}"
     reason = f"{answered}. {advice}" + (f" It said: {said}" if said else "")
     return TryAgain(reason, after_s=_retry_after_s(reply.headers), suspect=status == _SERVER_ERROR)
 

@@ -26,6 +26,8 @@ def show_request(
     if options.gzip and body is not None:
         shown["Content-Encoding"] = "gzip"
     request: dict[str, object] = {"method": method, "url": _show_url(options, target), "headers": shown}
+    if options.via:
+        request["proxy"] = str(options.via.address)
     return request if body is None else request | {"body": body}
 
 

@@ -17,6 +17,7 @@ from tickgate.net.http.replies import judge
 from tickgate.uplinks.otlp.uplink import read_partial_success
 
 _SHARED_OPTIONS = ("token_file", "token_env", "headers", "headers_file", "headers_env", "ca_file")
+_PROXY_OPTIONS = ("proxy", "proxy_password_file", "proxy_password_env")
 _HEADERS = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
 _NOT_FOUND = "Check the path in otlp_endpoint, and that the collector takes this signal."
 
@@ -27,7 +28,7 @@ class ExportFailed(Exception):
 
 class Collector:
     def __init__(self, options: ObservabilityOptions) -> None:
-        web = WebOptions(options.base_url, **{key: getattr(options, key) for key in _SHARED_OPTIONS})
+        web = WebOptions(options.base_url, **{key: getattr(options, key) for key in _SHARED_OPTIONS + _PROXY_OPTIONS})
         self._address, self._client = web.address, Client(web)
 
     def send_metrics(self, metrics: MetricsData) -> None:

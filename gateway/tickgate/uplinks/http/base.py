@@ -55,7 +55,7 @@ class WebUplink(WebOptions, Uplink):
             return 0
         post = self._post_of(records, context.fields)
         size = len(self._compressed(post.body) or b"") + max(0, len(post.target) - len(self._target()))
-        return post_bytes(size, uses_tls=self.address.uses_tls, connects=idle_s >= MAX_IDLE_S)
+        return post_bytes(size, uses_tls=self.address.uses_tls, connects=idle_s >= MAX_IDLE_S, has_proxy=bool(self.via))
 
     def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
         from tickgate.net.http.shown import show_request
