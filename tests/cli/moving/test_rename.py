@@ -292,3 +292,27 @@ def test_names_can_be_swapped_and_given_to_new_parts():
         for gateway, source, at_s in made
     ]
     assert [each.source for each in renames.in_records(records)] == ["b", "a", "a", "yard-7", "a"]
+
+
+FAMILIES = """
+[source.@m]
+driver = "modbus"
+port = "/dev/ttyUSB0"
+unit_id = "1-2"
+registers.volts = { register = 30001, type = "float32" }
+[source.@r]
+driver = "lines"
+port = "/dev/ttyACM0"
+split_by = "id"
+[node.gap]
+type = "derive"
+from = ["@m-1", "@m-2", "@r"]
+fields.gap.expression = "'@m-1'.volts - '@m-2'.volts + '@r-7'.level"
+"""
+
+
+def test_units_and_sensors_go_with_their_table(graph_file, rename):
+    graph = graph_file(FAMILIES.replace("@", ""))
+    assert [rename(*names).exit_code for names in (("m", "meter"), ("r", "yard"))] == [0, 0]
+    assert "in two steps" in rename("yard", "yard-2").stderr
+    assert graph.read_text() == FAMILIES.replace("@m", "meter").replace("@r", "yard")

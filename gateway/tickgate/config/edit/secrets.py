@@ -19,6 +19,7 @@ from tickgate.config.toml.tables import Key
 _URL_KEY = re.compile(r"ur[il]|endpoint|webhook|broker|^redis$|^proxy$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _PLAIN_HEADERS = {"content_type", "accept", "user_agent"}
+_READING = re.compile(r"\{(?!\s*vars\.)[^{}|]*\}", re.IGNORECASE)  # A lone placeholder that is no var.
 _TEXT_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.DOTALL
 )
@@ -85,7 +86,7 @@ def _hidden(name: str, value: Any, declared: Key | None) -> Any:
     is_secret = declared.metadata.get("secret") if declared else names_a_secret(name) or name.startswith("header")
     if isinstance(value, dict):
         if is_secret:
-            return {key: item if fold(key) in _PLAIN_HEADERS else HIDDEN for key, item in value.items()}
+            return {key: item if _is_plain(key, item) else HIDDEN for key, item in value.items()}
         if name in ("fields", "values"):  # Their keys are the names of fields.
             return value
         return {key: _hidden(key, item, None) for key, item in value.items()}
@@ -96,6 +97,10 @@ def _hidden(name: str, value: Any, declared: Key | None) -> Any:
     if is_secret:
         return HIDDEN
     return hide_urls(value) if isinstance(value, str) else value
+
+
+def _is_plain(key: str, value: Any) -> bool:
+    return fold(key) in _PLAIN_HEADERS or (not names_a_secret(key) and bool(_READING.fullmatch(str(value))))
 
 
 def _replace(parent: Any, key: str, old: Any, new: Any) -> None:
