@@ -33,10 +33,25 @@ def bind(shed, addresses):
         eventually(lambda address=address: shed.attempt(f"ls {bus}/*-{address:04x}/driver")[0] == 0, "its driver")
 
 
+def all_are(shed, sources, state):
+    """The status of each source, by its chip's address, once all are in that state."""
+
+    def look():
+        parts = shed.status()["sources"]
+        return all(parts[name]["state"] == state for name in sources.values()) and parts
+
+    parts = eventually(look, f"the sources to be {state}")
+    return {address: parts[name] for address, name in sources.items()}
+
+
 def assert_all_are_read(shed, sources):
-    for address, (_, _, expected) in BOUND.items():
-        values = shed.hears_more(sources[address])[-1]["values"]
-        assert {name: values[name] for name in expected} == pytest.approx(expected, rel=0.005), values
+    def look():
+        parts = all_are(shed, sources, "up")
+        return parts[0x23]["values"]["illuminance"] and parts  # The kernel's first read is too soon for the model.
+
+    for address, part in eventually(look, "the light").items():
+        expected = BOUND[address][2]
+        assert {name: part["values"][name] for name in expected} == pytest.approx(expected, rel=0.005)
 
 
 def test_scan_finds_them_and_the_service_reads_them_even_after_their_numbers_change(shed):
@@ -48,14 +63,13 @@ def test_scan_finds_them_and_the_service_reads_them_even_after_their_numbers_cha
     found = {each["keys"].get("address"): each for each in json.loads(output[output.index("[\n") :])}
     assert {address: found[address]["driver"] for address in BOUND} == {at: each[1] for at, each in BOUND.items()}
     sources = {address: found[address]["source"] for address in BOUND}
-    shed.run("tickgate add sink cloud mqtt url=mqtt://broker.local")
     assert_all_are_read(shed, sources)
     assert shed.run(f"ps -o user:20= {shed.unit('MainPID')}") == "tickgate\n"
 
     before, bus = shed.run(NUMBERS), shed.run(FIND_BUS).strip()
     for address in BOUND:
         shed.run(f"echo {address:#x} > {bus}/delete_device")
-    eventually(lambda: "no such device" in str(shed.status()["sources"][sources[0x76]]), "the source to say so")
+    all_are(shed, sources, "down")
     bind(shed, reversed(BOUND))
     assert shed.run(NUMBERS) != before
     assert_all_are_read(shed, sources)
