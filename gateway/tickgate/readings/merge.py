@@ -93,7 +93,7 @@ class Summary:
 
     def to_record(self, extras: tuple[str, ...] = ()) -> Record:
         """A new record that spans the readings. `extras` may ask for "stddev" and "rms"."""
-        stats = {name: replace(terms, extras=extras or terms.extras) for name, terms in self._stats.items()}
+        stats = {name: terms.copy(extras) for name, terms in self._stats.items()}
         return replace(
             self._last,
             id=new_id(),

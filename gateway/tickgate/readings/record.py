@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii as _encode_text
 from math import isfinite
@@ -122,10 +122,10 @@ def placed_at(record: Record) -> int:
 
 def _encode_values(values: Mapping[str, Value]) -> str:
     """As `_encode` would, whose setting up costs more than a few numbers do."""
-    pairs = [
-        f"{_encode_text(name)}:{repr(value) if type(value) is float and isfinite(value) else _encode(value)}"
-        for name, value in values.items()
-    ]
+    pairs = []
+    for name, value in values.items():
+        is_plain = isfinite(value) if type(value) is float else type(value) is int
+        pairs.append(f"{_encode_text(name)}:{repr(value) if is_plain else _encode(value)}")
     return f"{{{','.join(pairs)}}}"
 
 
@@ -135,7 +135,8 @@ def format_time(time_ns: int) -> str:
 
 
 def parse_time(text: str) -> int:
-    return (datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * MICROSECOND_NS
+    since = datetime.fromisoformat(text) - _EPOCH
+    return (since.days * 86400 + since.seconds) * 1_000_000_000 + since.microseconds * MICROSECOND_NS
 
 
 @lru_cache(maxsize=8)

@@ -2,10 +2,12 @@
 and the same sum to rounding."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from tickgate.readings.fields import Value
+
+_NO_NUMBERS = (str, bool)
 
 
 @dataclass(slots=True)
@@ -24,7 +26,7 @@ class Stats:
 
     @classmethod
     def of(cls, value: Value, kind: str = "gauge") -> Self:
-        if isinstance(value, str | bool):
+        if isinstance(value, _NO_NUMBERS):
             return cls(1, value)
         stats = cls(1, value, value, value, value, value * value)
         if kind == "angle":
@@ -32,8 +34,9 @@ class Stats:
             stats.cos_sum = math.cos(math.radians(value))
         return stats
 
-    def copy(self) -> Self:
-        return replace(self)
+    def copy(self, extras: tuple[str, ...] = ()) -> Self:
+        terms = self.count, self.last, self.sum, self.min, self.max, self.sum_squares, self.sin_sum, self.cos_sum
+        return type(self)(*terms, extras or self.extras)  # Several times as fast as `replace`.
 
     def absorb(self, later: "Stats") -> None:
         self.count += later.count

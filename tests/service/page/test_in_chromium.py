@@ -2,18 +2,23 @@ import asyncio
 import copy
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from support.browser import DESKTOP, PHONE, Tab, statuses_of
+from support.fleet import REPORT, Hub
 from support.servers import free_port
 from tickgate.cli.views.status import node_rows, source_rows
+from tickgate.service.page.fleet_route import route as fleet_route
 
 sync_api = pytest.importorskip("playwright.sync_api", reason="Playwright has no build for this machine")
 expect = sync_api.expect
 expect.set_options(timeout=30_000)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
+LONG_AND_HOSTILE = HOSTILE + "W" * 200
 METERS = [f"flat_{number}" for number in range(1, 13)]
 BLOCK = "".join(
     f'[source.{name}]\ndriver = "sdm120"\nport = "/dev/ttyUSB0"\nunit_id = {number}\nevery = "15s"\n'
@@ -374,3 +379,38 @@ def test_an_output_shows_its_state_and_its_reason_and_has_no_control(tab):
     expect(card.locator(".because")).to_have_text(f"It is on while humidity > 0 and '{HOSTILE}' != 'a'.")
     expect(card.locator("button, input, img")).to_have_count(0)
     expect(tab.page.locator("#picture .name")).to_have_text(["air", "fan", "out"])
+
+
+async def a_thousand(hub):
+    names = [f"{('north', 'south')[number % 2]}-shed-{number}" for number in range(998)]
+    await hub.send("old-barn", source="self", values=REPORT)
+    await hub.say("old-barn", b"offline", notes=[("stopped", "true")])
+    await asyncio.sleep(70)
+    await hub.send(*names, source="self", values=REPORT)
+    await hub.send(names[7], source="self", values=REPORT | {"problems": 2, "sources_down": 1, "backlog": 18400})
+    await hub.send(LONG_AND_HOSTILE, source="self", values=REPORT | {"version": LONG_AND_HOSTILE}, ago_s=-7200)
+    hub.last_status = hub.status()
+
+
+def test_a_phone_shows_the_worst_of_a_thousand_gateways_and_finds_the_rest(tab):
+    def search(asked):
+        pairs = parse_qsl(urlsplit(asked.request.url).query)
+        asked.fulfill(body=fleet_route(hub.gateway.topology.rosters, pairs).body, status=next(codes, 200))
+
+    with ThreadPoolExecutor() as pool:  # Playwright has a loop running on this thread.
+        hub = pool.submit(Hub('silent_after = "1m"').play, a_thousand).result()
+    codes = iter([200, 503])
+    tab.page.route("**/api/fleet?*", search)
+    page = tab.open(hub.last_status)
+    names = page.locator("#gateways h3")
+    assert (names.count(), names.all_text_contents()[:3]) == (10, ["old-barn", "south-shed-7", LONG_AND_HOSTILE])
+    expect(page.locator("#gateways li").nth(1)).to_contain_text("v0.1.02 problems18,400 waiting1 source down")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert min(tab.contrasts())[0] >= 4.5
+    page.click("#fleet-more")
+    expect(names).to_have_count(110)
+    page.fill("#fleet-search", "NORTH 996")
+    expect(page.locator("#fleet-found")).to_contain_text("did not answer")
+    expect(names).to_have_count(0)
+    tab.show(hub.last_status)
+    expect(names).to_have_text(["north-shed-996"])

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from tickgate.delivery.spool.dead_letters import dead_letter_line
 from tickgate.delivery.spool.disk_queue import SpoolRules
 from tickgate.delivery.spool.downsample import downsample
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS, ROW_RECORDS
+from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS, LOAD_RECORDS, ROW_RECORDS
 from tickgate.delivery.spool.pending_commit import PendingCommit
 from tickgate.delivery.spool.record_queue import Batch, InFlight, LaneCommit, RecordQueue
 from tickgate.delivery.store.database import DEAD_LETTERS, EVENTS, READINGS, LaneKey, Usage
@@ -31,6 +31,9 @@ _CAP_PER_ATTEMPTED_VALUE = 100  # Attempted records cannot be merged, so a batch
 
 
 class Backlog:
+    load_records = LOAD_RECORDS
+    just_stored: dict[str, Record] | None = None  # By their lines. Only the disk's thread uses it.
+
     def __init__(self, sink: str, disk: Disk, rules: SpoolRules, times: Timekeeper) -> None:
         self.sink, self.times = sink, times
         self.merged = self.dropped = self.dead_letters_dropped = 0
@@ -298,7 +301,8 @@ class Backlog:
     def _empty_commit(self) -> PendingCommit:
         self.forget_empty_lanes()
         lanes = [LaneCommit(lane.key, list(lane.acked_rows), lane.rows_in_flight()) for lane in self._all_lanes()]
-        return PendingCommit(self.sink, self.rules, self.times, lanes, list(self._dead_letters))
+        refused = list(self._dead_letters)
+        return PendingCommit(self.sink, self.rules, self.times, lanes, refused, self.load_records, self.just_stored)
 
     def _keep_live(self, lane: RecordQueue) -> None:
         """Being stored must not send the present to the back of the queue."""

@@ -14,7 +14,7 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Literal
 
 from tickgate.delivery.spool.downsample import collapse, downsample
-from tickgate.delivery.spool.limits import CHUNK_RECORDS_AT_ONCE, ROW_CHARS, ROW_RECORDS, WIDE_CHUNK_BYTES
+from tickgate.delivery.spool.limits import CHUNK_RECORDS_AT_ONCE, LOAD_RECORDS, ROW_CHARS, ROW_RECORDS, WIDE_CHUNK_BYTES
 from tickgate.delivery.store.database import (
     DEAD_LETTERS,
     EVENTS,
@@ -88,14 +88,18 @@ class DiskQueue:
                     break
         return rows
 
-    def take_oldest(self, lane: int) -> tuple[list[Record], list[int]]:
-        """About a row's worth of records to send, and their rows. From here on neither their times nor they change."""
+    def take_oldest(
+        self, lane: int, wanted: int = LOAD_RECORDS, just_stored: dict[str, Record] | None = None
+    ) -> tuple[list[Record], list[int]]:
+        """About so many records to send, and their rows. From here on neither their times nor they change."""
         key = self._sink, lane
         with self._store.rows(key) as rows:
-            taken = self._chunk((row for row in rows if row.id not in self.held), ROW_RECORDS // 2)
+            taken = self._chunk((row for row in rows if row.id not in self.held), wanted)
         records: list[Record] = []
         for row in taken:
-            part = parse(self._store.read(row.id))
+            lines = self._store.read(row.id)
+            known = [record for line in lines if (record := just_stored.pop(line, None))] if just_stored else []
+            part = known if len(known) == len(lines) else parse(lines)
             if any(record.boot for record in part):
                 part = [self._times.correct(record, for_good=True) for record in part]
                 self._store.delete(key, [row.id])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tickgate.delivery.spool.disk_queue import DiskQueue, Losses, SpoolRules
 from tickgate.delivery.spool.record_queue import InFlight, LaneCommit
 from tickgate.delivery.store.database import DEAD_LETTERS, Store, compress
+from tickgate.readings import Record
 from tickgate.readings.timekeeper import Timekeeper
 
 
@@ -16,6 +17,8 @@ class PendingCommit:
     times: Timekeeper
     lanes: list[LaneCommit]
     dead_letters: list[str]
+    load_records: int
+    just_stored: dict[str, Record] | None
     # What `write` finds:
     losses: Losses = field(default_factory=Losses)
     max_bytes: float = math.inf
@@ -38,8 +41,13 @@ class PendingCommit:
             lane.live_rows = queue.append(number, [record.to_json() for record in lane.attempted], sent=True, hold=True)
             queue.append(number, lines[: lane.unstored_sent], sent=True)
             queue.append(number, lines[lane.unstored_sent :])
+            if self.just_stored is not None and lines:
+                if store.used(lane.key).records <= 2 * self.load_records >= len(self.just_stored):
+                    self.just_stored.update(zip(lines, lane.unstored, strict=True))
+                else:
+                    self.just_stored.clear()
             if lane.loads:
-                records, rows = queue.take_oldest(number)
+                records, rows = queue.take_oldest(number, self.load_records, self.just_stored)
                 lane.loaded = InFlight(records, rows=rows)
         for lane in self.lanes:
             in_flight = lane.rows_in_flight + lane.live_rows + (lane.loaded.rows if lane.loaded else [])

@@ -208,10 +208,12 @@ class WideMerge:
 
 def _series_of(lines: Sequence[str]) -> list[int]:
     """For each record, a number that all those it could merge with share."""
-    return [
-        zlib.crc32(ascii((shape["gateway"], shape["source"], shape.get("stream"), shape.get("tags"))).encode())
-        for shape in json.loads(f"[{','.join(lines)}]")
-    ]
+    numbers = []
+    for line in lines:  # Its names come before its id, and a text holds no bare quote.
+        tags = json.loads(line).get("tags") if '"tags":' in line else None
+        names = line.partition(',"id":')[0]
+        numbers.append(zlib.crc32((f"{names}{tags!a}" if tags else names).encode()))
+    return numbers
 
 
 def _slices(buckets: Sequence[deque[bytes]]) -> Iterator[tuple[list[str], int]]:

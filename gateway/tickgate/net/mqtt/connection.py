@@ -171,8 +171,9 @@ class Connection:
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         """Give them in their order of arrival. Once the connection has ended, the broker sends them again instead."""
         if self._buffer is not None:
-            for packet_id in filter(None, packet_ids):
-                self._client.ack(packet_id, 1)
+            from tickgate.net.mqtt.bulk import acknowledgements
+
+            self._buffer.send(acknowledgements(packet_ids))
             self._buffer.flush()
 
     def listen(self, wanted: bool) -> None:
@@ -251,6 +252,8 @@ class Connection:
 
     def _on_input(self) -> None:
         while self._buffer is not None and self._buffer.incoming:
+            if self._logged_in and self._subscription and self._subscription.manual_ack:
+                self._heard += self._client.take_publishes()
             try:
                 failed = self._client.loop_read() != MQTTErrorCode.MQTT_ERR_SUCCESS
             except Exception:  # paho's decoders raise errors of many kinds.

@@ -7,6 +7,7 @@ of messages is one write, and the acknowledgements that have arrived are one rea
 import asyncio
 import socket
 import ssl
+import time
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -16,7 +17,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from tickgate.core._imports import leaving_out
-from tickgate.net.mqtt.subscription import Subscription
+from tickgate.net.mqtt.subscription import Delivery, Subscription
 
 # paho wants the first only to find a proxy, and the second only for WebSockets. They cost 2 MiB and 0.6 MiB.
 with leaving_out("urllib.request", is_optional=False), leaving_out("hashlib", is_optional=False):
@@ -161,6 +162,15 @@ class BufferedClient(Client):
         properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
         properties.UserProperty = list(notes)
         return properties
+
+    def take_publishes(self) -> list[Delivery]:
+        """Those at the front of the buffer that need no help from paho."""
+        from tickgate.net.mqtt.bulk import take_publishes
+
+        if self._in_packet["command"]:  # It has begun one.
+            return []
+        self._last_bytes_received = time.monotonic()
+        return take_publishes(self.buffer.incoming, has_properties=self.protocol == MQTTProtocolVersion.MQTTv5)
 
     def ping(self) -> None:
         self._send_pingreq()

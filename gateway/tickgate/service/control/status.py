@@ -113,12 +113,13 @@ def _source(plan: SourcePlan, source: Source, now: float) -> dict[str, Any]:
         state = "down"
     if warming := None if problems else source.warming:
         state = "starting"
+    read_at = source.roster.heard_at if hasattr(source, "roster") else source.read_at
     return {
         "driver": plan.driver_name,
         "state": "paused" if source.is_paused else state,
         "reason": problems[0].text if problems else warming.describe() if warming else source.health.reason,
         "warming_up": warming is not None,
-        "age_s": None if source.read_at is None else round(now - source.read_at, 3),
+        "age_s": None if read_at is None else round(now - read_at, 3),
         "stale": source.is_stale(now),
         "stale_fields": source.stale_fields(now),
         "fields": _fields(source, now),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from tickgate.delivery.sink import Sink
 
+MAX_UNSAFE_RECORDS = 2000  # Fewer than make a sink merge, should the disk fail.
+
 _MAX_UNSPOOLED_RECORDS = 2000
 
 
@@ -18,10 +20,10 @@ class FleetOutputs:
 
     def is_behind(self) -> bool:
         """A sink with no spool has little room. If it is down, its edge's policy decides instead."""
-        return any(
-            not sink.settings.spools and not sink.is_down() and len(sink.backlog) >= _MAX_UNSPOOLED_RECORDS
-            for sink in self.sinks
-        )
+        for sink in self.sinks:
+            if not sink.settings.spools and len(sink.backlog) >= _MAX_UNSPOOLED_RECORDS and not sink.is_down():
+                return True
+        return False
 
     def has_secured(self, taken_by: float) -> bool:
         """Whether all that the sinks had taken by that monotonic time is delivered or stored."""

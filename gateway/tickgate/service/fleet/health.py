@@ -44,7 +44,7 @@ def name_some(names: Sequence[str]) -> str:
 def silence_text(roster: Roster, names: Sequence[str]) -> str:
     if len(names) == 1:
         cause = _CAUSES.get(roster.members[names[0]].link, _NO_CAUSE)
-        return f"gateway {name_some(names)} is silent: {cause}, or forget it with `tickgate fleet --forget`."
+        return f"gateway {name_some(names)} is silent: {cause}, or forget it with `tickgate fleet --forget NAME`."
     return (
         f"{len(names):,} of {len(roster.members):,} gateways are silent: {name_some(names)}. Check their power and "
         "their network. `tickgate fleet` lists them, and its `--forget` is for one that is off on purpose."

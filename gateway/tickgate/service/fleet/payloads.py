@@ -19,7 +19,20 @@ _MAX_COUNT = 10**18
 _MAX_SUM = MAX_MAGNITUDE * _MAX_COUNT
 _MAX_TIME_NS = 2**63 - 1
 _KINDS = tuple(kind for kind in get_args(Kind) if kind != "gauge")
+_NUMBERS = (float, int)
 _STATUSES = (b"online", b"offline", b"")  # An empty message clears a retained one.
+
+
+class Forwarded(Record):
+    """One that goes only to sinks. Each may store it and then send it, so its JSON is made once."""
+
+    __slots__ = ("_json",)
+    _json: str
+
+    def to_json(self) -> str:
+        if not hasattr(self, "_json"):
+            self._json = super().to_json()
+        return self._json
 
 
 def shapes_in(payload: bytes) -> list[Any]:
@@ -35,7 +48,7 @@ def shapes_in(payload: bytes) -> list[Any]:
     return parsed if isinstance(parsed, list) else [parsed]
 
 
-def read_record(shape: Any) -> Record:
+def read_record(shape: Any, make: type[Record] = Record) -> Record:
     """Raises BadFrame."""
     if not isinstance(shape, dict):
         raise BadFrame("it is not a JSON object")
@@ -44,27 +57,27 @@ def read_record(shape: Any) -> Record:
     values, tags, stats = _table(shape, "values"), _table(shape, "tags"), _table(shape, "stats")
     if not values or not all(map(_is_value, values.values())):
         raise BadFrame(f'its "values" are not finite numbers, flags and texts of up to {MAX_TEXT_CHARS} characters')
-    if not all(map(_is_text, tags.values())):
+    if tags and not all(map(_is_text, tags.values())):
         raise BadFrame(f'its "tags" are not texts of up to {MAX_TEXT_CHARS} characters')
-    return Record(
+    return make(
         _name(shape, "gateway"),
         _name(shape, "source"),
         _name(shape, "id"),
         _time(shape, "time"),
         values,
-        {name: kind for name, kind in _table(shape, "kinds").items() if kind in _KINDS},
+        {name: kind for name, kind in _table(shape, "kinds").items() if kind in _KINDS} if "kinds" in shape else {},
         tags or None,
         shape.get("simulated") is True,
         shape.get("time_uncertain") is True,
         None if shape.get("stream") is None else _name(shape, "stream"),
         None if shape.get("start") is None else _time(shape, "start"),
-        {name: _stats(terms) for name, terms in stats.items() if name in values} or None,
+        (stats and {name: _stats(terms) for name, terms in stats.items() if name in values}) or None,
     )
 
 
 def _name(shape: dict[str, Any], key: str) -> str:
     name = shape.get(key)
-    if not (isinstance(name, str) and _is_name(name)):
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_TEXT_CHARS and name.isprintable()):
         raise BadFrame(f'its "{key}" is not 1 to {MAX_TEXT_CHARS} printable characters')
     return name
 
@@ -102,10 +115,6 @@ def _stats(terms: Any) -> Stats:
     return Stats.from_dict({name: terms[name] for name in (*limits, "last", "stddev", "rms") if name in terms})
 
 
-def _is_name(text: str) -> bool:
-    return 0 < len(text) <= MAX_TEXT_CHARS and text.isprintable()
-
-
 def _is_text(text: Any) -> bool:
     if not isinstance(text, str) or len(text) > MAX_TEXT_CHARS:
         return False
@@ -113,4 +122,4 @@ def _is_text(text: Any) -> bool:
 
 
 def _is_value(value: Any) -> bool:
-    return abs(value) <= MAX_MAGNITUDE if isinstance(value, int | float) else _is_text(value)
+    return abs(value) <= MAX_MAGNITUDE if isinstance(value, _NUMBERS) else _is_text(value)

@@ -34,6 +34,7 @@ class Roster(SavedInParts):
         self.members: dict[str, Member] = {}
         self.options, self.clock = options, clock
         self.listened_s = 0.0
+        self.heard_at: float | None = None  # Of the last record, from any gateway.
         self.is_listening = False
         self.has_news = False  # That a crash should not lose.
         self.turned_away = LeftOut()
@@ -43,6 +44,7 @@ class Roster(SavedInParts):
 
     def hear(self, record: Record, now: float) -> None:
         """For every record, so the usual case does next to nothing."""
+        self.heard_at = now
         member = self.members.get(record.gateway) or self._enrol(record.gateway, now)
         if member is None:
             return

@@ -27,16 +27,15 @@ from tickgate.nodes.stateful import SavedInParts, Saving
 from tickgate.observability.health import Problem
 from tickgate.readings import Record
 from tickgate.readings.record import id_prefix
-from tickgate.service.fleet.downstream import FleetOutputs
+from tickgate.service.fleet.downstream import MAX_UNSAFE_RECORDS, FleetOutputs
 from tickgate.service.fleet.feed import BrokerFeed, Feed
 from tickgate.service.fleet.lookout import Lookout
-from tickgate.service.fleet.payloads import read_record, shapes_in
+from tickgate.service.fleet.payloads import Forwarded, read_record, shapes_in
 from tickgate.service.fleet.receipts import Mark, Receipts
 from tickgate.service.fleet.roster import Roster
 from tickgate.service.fleet.session import Session
 from tickgate.service.fleet.statuses import Statuses
 
-_MAX_UNSAFE_RECORDS = 2000  # Fewer than make a sink merge, should the disk fail.
 _MAX_INBOX_BYTES = 2 * 2**20
 _DELIVERY_BYTES = 200  # What one costs beside its topic and payload.
 _SLICE = 64  # Messages and records between two turns of the loop.
@@ -162,10 +161,11 @@ class FleetSource(ReadingSource, SavedInParts):
             if self._inbox_bytes < _MAX_INBOX_BYTES // 2:
                 self._feed.listen(True)
             await self._wait_for_room()
-            for shape in self._shapes_in(delivery):
-                await self._wait_for_room()
+            for place, shape in enumerate(self._shapes_in(delivery)):
+                if place:
+                    await self._wait_for_room()
                 try:
-                    self._admit(read_record(shape))
+                    self._admit(read_record(shape, Forwarded if self.downstream.only_sinks else Record))
                 except BadFrame as fault:
                     self._note_bad(delivery, fault)
             self._receipts.add(delivery.packet_id, self._clock.monotonic())
@@ -179,8 +179,8 @@ class FleetSource(ReadingSource, SavedInParts):
         receipts = self._receipts
         while (
             self.has_outbox()
-            or receipts.unsafe_records >= _MAX_UNSAFE_RECORDS
-            or len(receipts) > self._options.window + _MAX_UNSAFE_RECORDS  # No window limits QoS 0.
+            or receipts.unsafe_records >= MAX_UNSAFE_RECORDS
+            or len(receipts) > self._options.window + MAX_UNSAFE_RECORDS  # No window limits QoS 0.
             or self.downstream.is_behind()
         ):
             self._is_held = True
@@ -259,7 +259,7 @@ class FleetSource(ReadingSource, SavedInParts):
     def _commit_time(self, unsafe_since: float) -> float:
         receipts = self._receipts
         since = self._waited_since(unsafe_since)
-        if 2 * len(receipts) >= self._options.window or 2 * receipts.unsafe_records >= _MAX_UNSAFE_RECORDS:
+        if 2 * len(receipts) >= self._options.window or 2 * receipts.unsafe_records >= MAX_UNSAFE_RECORDS:
             return since
         due = since + self.downstream.commit_every_s / 2  # Ahead of the spool's own commit, which saves no ids.
         return min(due, receipts.newest_at + _SILENCE_S) if len(receipts) >= _SMALLEST_BROKER_WINDOW else due

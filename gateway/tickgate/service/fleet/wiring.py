@@ -11,7 +11,7 @@ from tickgate.devices.buses.network.hardware import Feeds
 from tickgate.devices.machine import Machine
 from tickgate.devices.sources.settings import SourceSettings
 from tickgate.kit import Driver
-from tickgate.service.fleet.downstream import FleetOutputs
+from tickgate.service.fleet.downstream import MAX_UNSAFE_RECORDS, FleetOutputs
 from tickgate.service.fleet.feed import BrokerFeed
 from tickgate.service.fleet.source import FleetSource
 
@@ -33,3 +33,5 @@ def connect_fleets(graph: Subgraph, checkpoints: Checkpoints, commit_every_s: fl
                 sinks, only_sinks, checkpoints.save_now, commit_every_s, checkpoints.save_soon
             )
             checkpoints.always_save(sink.backlog for sink in sinks)
+            for sink in sinks:  # It takes turns at the disk with the checkpoints, and must read as much as one stores.
+                sink.backlog.load_records, sink.backlog.just_stored = MAX_UNSAFE_RECORDS, {}

@@ -1,0 +1,68 @@
+"""The hub's own reading of packets, against paho's."""
+
+from random import Random
+
+import pytest
+
+from tickgate.net.mqtt.socket_buffer import BufferedClient
+from tickgate.net.mqtt.subscription import Delivery, Subscription
+
+
+class Wire:
+    def __init__(self):
+        self.incoming, self.outgoing = bytearray(), bytearray()
+
+    def recv(self, size):
+        if not self.incoming:
+            raise BlockingIOError
+        data, self.incoming[:size] = self.incoming[:size], b""
+        return data
+
+    def send(self, data):
+        self.outgoing += data
+        return len(data)
+
+    def setblocking(self, flag):
+        pass
+
+    def close(self):
+        pass
+
+
+def connect(protocol):
+    client = BufferedClient("id", protocol, Subscription(["#"], print, manual_ack=True))
+    client.buffer = Wire()
+    client.log_in("127.0.0.1", 1, 60)
+    client.buffer.outgoing.clear()
+    return client
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_it_hears_what_paho_sent_however_the_bytes_are_cut(protocol):
+    chance, sender, hub = Random(0), connect(protocol), connect(protocol)
+    sent, heard, in_bulk = [], [], 0
+    for _ in range(200):
+        payload, qos = chance.randbytes(chance.choice([0, 1, 100, 120, 127, 200, 16_375, 17_000])), chance.randrange(2)
+        topic, retain = chance.choice(["a", "tickgate/café/air", "x" * 300]), chance.random() < 0.5
+        properties = sender.properties_for([("version", "1")]) if chance.random() < 0.2 else None
+        packet_id = sender.publish(topic, payload, qos, retain, properties).mid * qos
+        sent.append(Delivery(topic, payload, retain, packet_id))
+    hub.on_message = lambda _, __, m: heard.append(Delivery(m.topic, bytes(m.payload), m.retain, m.mid))
+    while piece := sender.buffer.outgoing[: chance.choice([1, 3, 500, 20_000])]:
+        del sender.buffer.outgoing[: len(piece)]
+        hub.buffer.incoming += piece
+        while hub.buffer.incoming:
+            heard += (taken := hub.take_publishes())
+            in_bulk += len(taken)
+            hub.loop_read()
+    assert heard == sent
+    assert 100 < in_bulk < len(sent)
+
+
+@pytest.mark.parametrize(
+    "packet", [b"\x32\x04\x00\x09ab", b"\x30\x05\x00\x02\xff\xfe\x00", b"\x32\x03\x00\x01a0\x00\x00"]
+)
+def test_a_broken_packet_is_left_to_paho(packet):
+    hub = connect("5")
+    hub.buffer.incoming += packet
+    assert (hub.take_publishes(), hub.buffer.incoming) == ([], packet)
