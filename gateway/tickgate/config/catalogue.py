@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FEED_DRIVERS = {"mqtt": "tickgate.config.sections.mqtt_feed:MqttFeed"}
-DEVICELESS_DRIVERS = FEED_DRIVERS | {"health": "tickgate.config.sections.health_source:GatewayHealth"}
+DEVICELESS_DRIVERS = FEED_DRIVERS | {
+    "health": "tickgate.config.sections.health_source:GatewayHealth",
+    "mqtt_json": "tickgate.devices.buses.mqtt.driver:MqttJson",
+}
 
 # A table, since a node's module is public, and is not always named as its type is.
 _NODE_TYPES = {

@@ -30,6 +30,8 @@ ReadMode = Literal["polled", "streaming", "edges", "feed", "output"]
 
 MAX_SENSORS = 64  # Of one source that has `split_by`.
 
+SENSOR_ID = "(sensor)"  # A `_split_by` whose value names the sensor, and is no field of its records.
+
 SkipListener = Callable[[str, str | bytes, str], None]
 REFUSED_REGISTER = "refused register"  # A kind of skipped input, whose sample is the name of the field that it costs.
 REFUSED_VALUE = "value"  # Another, whose sample is `field=what was printed`. The reading has None for it.
@@ -78,6 +80,7 @@ class Driver:
     _request = b""  # What a serial stream is sent on each `every`.
     _split_by = ""  # The field whose value names the sensor that a reading is from.
     _only_fields: frozenset[str] | None = None  # All that an open-ended driver can give, though their kinds are open.
+    _speaks_on_change = False  # A stream that keeps no pace, though it has a `timeout`.
 
     def _board_number(self) -> tuple[Hashable] | None:
         """What tells its device from others on the bus or port. None if no output can be on the same device."""
@@ -86,6 +89,10 @@ class Driver:
     def field_name(self, written: str) -> str:
         """The name in records of a field as the graph file has it."""
         return written.strip().lower()
+
+    def _take_field_keys(self, tables: dict[str, Any]) -> dict[str, Any]:
+        """The graph file's `fields`, without any keys that are this driver's own. Raises OptionError."""
+        return tables
 
     def _further_field(self, name: str) -> Field | None:
         """One that it gives only if the graph file names it, where there could be too many to declare."""

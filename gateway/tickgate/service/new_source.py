@@ -1,7 +1,7 @@
 """The kind of source that a plan calls for. Only that kind is imported."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from tickgate.config.plan import SourcePlan
 from tickgate.delivery.spooler import Spooler
@@ -40,6 +40,10 @@ def new_source(
         return PolledSource(settings, machine.clock, HealthLink(survey))
     if plan.read_mode == "edges":
         return _pin_source(plan, settings, buses, spooler)
+    if plan.address.bus_name == "mqtt":
+        from tickgate.devices.buses.mqtt.source import MqttSource
+
+        return MqttSource(settings, machine.clock, buses.stream_link(driver, plan.address), cast(Any, driver))
     if plan.read_mode == "streaming":
         decode = cast(StreamDriver, driver).decode
         if request := request_of(driver):

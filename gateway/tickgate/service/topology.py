@@ -264,7 +264,7 @@ class Topology:
 
             source.warm_up = WarmUp(plan.driver, shared.machine.clock.monotonic, shared.buses.powered_s(plan.address))
         source.count_skips_of(plan.driver if plan.replay is None else plan.replay.driver)
-        if plan.is_split:
+        if plan.is_split and not source.sensors:
             from tickgate.devices.sources.sensors import Sensors
 
             source.sensors = Sensors(source, split_field_of(plan.driver))

@@ -106,7 +106,7 @@ def plan_source(
     driver = reader.build(driver_type, table, path)
     if driver is None:
         return None
-    fields, calibrations = _fields(reader, (*path, "fields"), driver, common.fields)
+    fields, calibrations = _fields(reader, (*path, "fields"), driver, _common_keys(reader, path, driver, common.fields))
     if (split_by := split_field_of(driver)) in fields and fields[split_by].kind == "gauge":
         fields[split_by] = replace(fields[split_by], kind="state")  # An id is no quantity.
     check_tags(reader.problems, path, common.tags)
@@ -154,6 +154,14 @@ def _stand_in(reader: Reader, path: KeyPath, where: type[Address], table: dict[s
     required = {name: getattr(stand_in, name) for name, key in keys_of(where).items() if key.default is MISSING}
     reader.arguments(where, required | table, path)
     return stand_in
+
+
+def _common_keys(reader: Reader, path: KeyPath, driver: Driver, fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return driver._take_field_keys(fields)
+    except OptionError as error:
+        reader.problems.error((*path, error.key, *error._within), str(error))
+        return {}
 
 
 def _fields(

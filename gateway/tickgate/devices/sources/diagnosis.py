@@ -50,6 +50,7 @@ class Judged(Protocol):
     reopened_at: float | None
     was_missing: bool
     if_silent: str
+    silence_fix: str
 
     @property
     def name(self) -> str: ...
@@ -259,8 +260,7 @@ class Diagnosis:
         return f"its values are stale: it has gone silent{spell_interval(usual_s)}. {self._silence_fix()}", min(due)
 
     def _silence_fix(self) -> str:
-        fix = "Check the device, its power and its wiring. If it speaks only on change, set `timeout = false`."
-        return f"{fix} {self._source.if_silent}".rstrip()
+        return f"{self._source.silence_fix} {self._source.if_silent}".rstrip()
 
     def _field_problem(self, names: list[str]) -> Problem:
         cause, fix, _, _ = self.stale[names[0]]

@@ -25,13 +25,17 @@ def sensor_name(source: str, field: str, values: Values, report_skipped: Report)
         sample = " ".join(f"{name}={value}" for name, value in values.items())
         report_skipped("reading with no id", sample, f'It has no field "{field}". Check `split_by`.')
         return None
+    return name_for(source, text)
+
+
+def name_for(source: str, text: str) -> str:
     if len(text) > MAX_ID_CHARS or _UNSAFE.search(text):  # The checksum keeps "a/b" apart from "a+b".
         text = f"{_UNSAFE.sub('_', text[: MAX_ID_CHARS - 9])}_{zlib.crc32(ascii(text).encode()):08x}"
     return f"{source}-{text}"
 
 
-def report_no_room(name: str, report_skipped: Report) -> None:
-    report_skipped("reading of a sensor past the limit", name, NO_ROOM)
+def report_no_room(name: str, report_skipped: Report, advice: str = NO_ROOM) -> None:
+    report_skipped("reading of a sensor past the limit", name, advice)
 
 
 class Sorter:

@@ -11,7 +11,7 @@ from tickgate.devices.sources.sensor_names import NO_ROOM, report_no_room, senso
 from tickgate.devices.sources.settings import SourceSettings
 from tickgate.devices.sources.source import Source
 from tickgate.kit import Values
-from tickgate.kit.drivers import MAX_SENSORS
+from tickgate.kit.drivers import MAX_SENSORS, SENSOR_ID
 from tickgate.observability.health import Problem
 from tickgate.readings import Record
 
@@ -59,6 +59,9 @@ class Sensor(Source):
 
 
 class Sensors:
+    sensor_type, no_room = Sensor, NO_ROOM
+    patience_s = _RESIDENT_S  # For a declared field to come from any sensor.
+
     def __init__(self, receiver: Source, field: str) -> None:
         self.by_name: dict[str, Sensor] = {}
         self.newest: Sensor | None = None
@@ -81,6 +84,8 @@ class Sensors:
             return None
         omitted = sensor.counts.omitted_fields
         sensor.freshness.frame, sensor.trace = receiver.freshness.frame, receiver.trace
+        if self._field == SENSOR_ID:
+            values = {key: value for key, value in values.items() if key != SENSOR_ID}
         record = sensor._make_record(values, now_ns)
         receiver.counts.omitted_fields += sensor.counts.omitted_fields - omitted
         self._listening_since = min(self._listening_since, now)
@@ -111,7 +116,7 @@ class Sensors:
         self._listening_since = before._listening_since
         for was in before.by_name.values():
             name = self._receiver.name + was.name.removeprefix(old.name)
-            sensor = self.by_name[name] = Sensor(name, self._receiver)
+            sensor = self.by_name[name] = self.sensor_type(name, self._receiver)
             sensor.succeed(was)
             sensor.resident_until, sensor.read_at = was.resident_until, was.read_at
             sensor.first_heard_at, sensor.heard_at = was.first_heard_at, was.heard_at
@@ -119,13 +124,13 @@ class Sensors:
     def problems(self, now: float) -> list[Problem]:
         problems = [problem for sensor in self.by_name.values() for problem in sensor.problems(now)]
         if self._crowded and now < self._crowded[2] + _VISIT_S:
-            text = f'it leaves out the readings of "{self._crowded[0]}". {NO_ROOM}'
+            text = f'it leaves out the readings of "{self._crowded[0]}". {self.no_room}'
             problems.append(Problem("source", self._receiver.name, text, self._crowded[1]))
         return problems + self._never_sent(now)
 
     def _never_sent(self, now: float) -> list[Problem]:
         """A declared field that no sensor has may be misspelt."""
-        receiver, since = self._receiver, self._listening_since + _RESIDENT_S
+        receiver, since = self._receiver, self._listening_since + self.patience_s
         if now <= since or receiver.is_paused or receiver.health.state == "down":
             return []
         owed = receiver._required.difference(*(sensor.freshness.paces for sensor in self.by_name.values()))
@@ -145,10 +150,10 @@ class Sensors:
             del self.by_name[leaver.name]
         if self._crowded and self._crowded[0] == name:
             self._crowded = None
-        return self.by_name.setdefault(name, Sensor(name, self._receiver))
+        return self.by_name.setdefault(name, self.sensor_type(name, self._receiver))
 
     def _refuse(self, name: str, refusals: int, now: float) -> None:
-        report_no_room(name, self._report_skipped)
+        report_no_room(name, self._report_skipped, self.no_room)
         self._waiting[name] = refusals
         if len(self._waiting) > _MAX_WAITING:
             del self._waiting[next(iter(self._waiting))]

@@ -58,6 +58,7 @@ class Source(Node):
     widest = 0  # The most values that a record has had, where only other gateways decide that.
     warm_up: "WarmUp | None" = None
     sensors: Splitting | None = None
+    silence_fix = "Check the device, its power and its wiring. If it speaks only on change, set `timeout = false`."
 
     def __init__(self, settings: SourceSettings, clock: Clock) -> None:
         super().__init__(settings.name, [CONTROL_IN], [RECORDS_OUT], tick_period_s=settings.every_s or math.inf)

@@ -56,7 +56,8 @@ def on_source(plan: SourcePlan, every_s: float, sensing: Sensing, active: Active
     is_all_mute = every_s and all(sensing.dead.get(name) == "mute" for name in sensing.arrivals)
     for name, arrivals in sensing.arrivals.items():
         is_struck = name in sensing.dead or silent_at < math.inf or "noise" in began
-        if is_struck and sensing.is_owed(name) and (every_s or (arrivals.count > 2 and plan.timeout_s < math.inf)):
+        has_pace = arrivals.count > 2 and plan.timeout_s < math.inf and not plan.driver._speaks_on_change
+        if is_struck and sensing.is_owed(name) and (every_s or has_pace):
             usual_s = arrivals.usual_s
             delay_s = max(FRESH_S, first_s if usual_s is None else STALE_INTERVALS * max(every_s, usual_s))
             since = max(min(arrivals.last_at, silent_at), min(began.values()) - delay_s, sensing.warming_at)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tickgate.core import Clock
 from tickgate.kit import WARMING_UP, Field, Value, Values
+from tickgate.kit.drivers import SENSOR_ID
 from tickgate.readings.fields import MAX_FIELDS, owed
 
 _BURST_S = 0.5
@@ -59,7 +60,7 @@ class Sensing:
             self.muted_at = self.muted_at if passed else now
         if not values:
             self.faltered_at = now
-        for name, value in values.items():
+        for name, value in (each for each in values.items() if each[0] != SENSOR_ID):
             if name in self.dead:
                 if name in passed and len(times := self.spoilt.setdefault(name, [])) < 3:
                     times.append(now)

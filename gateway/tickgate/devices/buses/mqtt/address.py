@@ -1,0 +1,46 @@
+"""Where a source's messages come from. The driver's own keys say that."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from tickgate.devices.buses.addresses import Address, BusUser, Problems
+from tickgate.net.mqtt.options import BrokerOptions
+
+_HELD_BYTES = 300_000  # A message, and what it is parsed into.
+
+
+@dataclass(frozen=True)
+class MqttAddress(Address):
+    bus_name = "mqtt"
+    frames_a_read = 64
+
+    topics: tuple[str, ...] = field(default=(), init=False)
+    login: tuple[object, ...] = field(default=(), init=False, repr=False)
+
+    @property
+    def key(self) -> object:
+        return self.login
+
+    @property
+    def is_on_network(self) -> bool:
+        return True
+
+    def held_bytes(self, driver: Any) -> int:
+        return _HELD_BYTES
+
+    def for_driver(self, driver: Any, given: Collection[str]) -> Self:
+        address = type(self)()
+        login = (driver.address, *(getattr(driver, key.name) for key in fields(BrokerOptions) if key.name != "url"))
+        vars(address).update(topics=tuple(driver.topic), login=login)
+        return address
+
+    @classmethod
+    def check_sharing(cls, users: Sequence[BusUser[Any, Any]], problems: Problems) -> None:
+        first: dict[object, BusUser[Any, Any]] = {}
+        for user in (user for user in users if user.driver.client_id):
+            driver = user.driver
+            other = first.setdefault((str(driver.address), driver.url_file, driver.url_env, driver.client_id), user)
+            if other.address.key != user.address.key:
+                cause = f"{other.label} has it too, with other keys for the broker, so each would evict the other"
+                problems.error((*user.path, "client_id"), f"{cause}. Make those keys the same, or choose another")
