@@ -64,6 +64,12 @@ class Health:
         self.failures += 1
         self._change("down", reason)
 
+    def start_over(self) -> None:
+        """What was wrong is over, and nothing shows yet that it works."""
+        self.state, self.reason, self.since = "starting", "", self._clock.monotonic()
+        for listener in self.listeners:
+            listener()
+
     def _change(self, state: Literal["up", "down"], reason: str) -> None:
         if (self.state, self.reason) != (state, reason):
             if self.state != state:

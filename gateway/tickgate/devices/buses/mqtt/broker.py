@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -80,9 +79,9 @@ class SharedBroker:
             raise self._unreachable(str(error)) from None
 
     def unsubscribe(self, subscriber: Subscriber) -> None:
-        with suppress(ValueError):
+        if self._connection is not None and subscriber in self._subscribers:
             self._subscribers.remove(subscriber)
-            for each in set(subscriber.all_filters) - self._filters() if self._connection else ():
+            for each in set(subscriber.all_filters) - self._filters():
                 self._connection.remove(each)
 
     def close(self) -> None:

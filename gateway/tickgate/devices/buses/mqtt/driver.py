@@ -177,7 +177,7 @@ class MqttJson(BrokerOptions, Driver):
             self.report_skipped("message of another device", name, "To keep it, add it to `devices`.")
             return None
         values = self._picker.pick(found, prefix, is_bare, ids)
-        if not values and found:
+        if not values and found and self._keeps_only_named:
             advice = f"Set a field's `path` to one of: {list_paths(found)}."
             self.report_skipped("message with none of the fields", name, advice)
         elif not self._split_by and len(self.topic) == 1 and not prefix and not is_bare:

@@ -34,7 +34,7 @@ SWITCH_KEY = re.compile(r"POWER\d*|Switch\d+|state(_\w+)?|output|ison|contact|oc
 """Keys whose values are flags or words, and never quantities."""
 
 NO_READING = re.compile(
-    r"time|timestamp|ts|last_seen|id|src|dst|source|method|uptime|(temp|pressure|speed)_unit|(update|device|action)_.*"
+    r"time|timestamp|ts|last_seen|id|src|dst|source|method|device_(?!temperature).*|uptime|(temp|pressure|speed)_unit|(update|action)_.*"
     r"|.*_(id|ts|start_time|by_minute_\d+|ssid|bssid|downtime)|model|channel|protocol|mic|mod|message_type|sequence_num"
 )
 """The names of clocks, ids and the like, which are fields only if the graph file names them."""

@@ -32,8 +32,9 @@ class Publishers(TalkingModel):
 
     def __post_init__(self) -> None:
         topic = self.world.options["topic"][0]
-        by_topic = {"tele/": "tasmota", "zigbee2mqtt/": "zigbee2mqtt", "rtl_433": "rtl_433"}
-        self._maker = self.maker or next((maker for start, maker in by_topic.items() if start in topic), "other")
+        by_topic: dict[str, str] = {"tele/": "tasmota", "zigbee2mqtt/": "zigbee2mqtt", "rtl_433": "rtl_433"}
+        guess = next((maker for start, maker in by_topic.items() if start in topic), "other")
+        self._maker: str = self.maker or guess
         self.period_s = self.every or {"tasmota": 300.0, "zigbee2mqtt": 300.0}.get(self._maker, 30.0)
 
     def speak(self, driver: MqttJson) -> Iterator[tuple[str, bytes]]:

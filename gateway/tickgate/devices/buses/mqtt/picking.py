@@ -39,6 +39,9 @@ class Picker:
                 if name in picked or name in self._paths or not name:
                     advice = "Its name is empty or taken. Give it one, as in fields.NAME = { path = ... }."
                     self._report("value", path_of(keys), advice)
+                elif is_bare and isinstance(value_of(leaf, None, True), str):
+                    advice = f'If it is a reading, declare it: fields.{name} = {{ kind = "state" }}.'
+                    self._report("message that is neither JSON nor a number", str(leaf), advice)
                 elif value_of(leaf, None, False) is not None:
                     picked[name] = keys
         self.unseen.difference_update(picked)

@@ -9,22 +9,26 @@ from tickgate.devices.buses.mqtt.filters import from_frame
 from tickgate.devices.sources.sensor_names import name_for
 from tickgate.devices.sources.sensors import Sensor, Sensors
 from tickgate.devices.sources.settings import SourceSettings
+from tickgate.devices.sources.source import Source
 from tickgate.devices.sources.streaming import StreamingSource
 from tickgate.kit import BadFrame, Values
 from tickgate.kit.drivers import MAX_SENSORS, SENSOR_ID
 from tickgate.observability.health import Health, Problem
 from tickgate.readings import Record
 
+_SILENCE = ""  # In place of a topic. It sorts before any, since a topic says more.
 _IF_SILENT = "Check the device, its battery and its range."
 
 
 class MqttSource(StreamingSource):
-    silence_fix = f"{_IF_SILENT} If it speaks only on change, set `on_change = true`."
-
     def __init__(self, settings: SourceSettings, clock: Clock, link: StreamLink, driver: MqttJson) -> None:
         super().__init__(settings, clock, link, driver.decode)
         self.driver = driver
-        self._offline: dict[str, None] = {}  # The topics that say so of the whole source.
+        fix = "raise `timeout`" if self.speaks_on_change else "set `on_change = true`"
+        self.silence_fix = f"{_IF_SILENT} If it speaks only on change, {fix}."
+        self._absences: dict[
+            str, str
+        ] = {}  # Why the device is missed, by the topic that says so. They outlast a broker.
         if driver._split_by:
             self.sensors = Devices(self, SENSOR_ID)
 
@@ -34,8 +38,10 @@ class MqttSource(StreamingSource):
 
     def on_open(self, if_silent: str = "") -> None:
         super().on_open()
-        if self.was_missing and not self._offline:  # The broker is back, and the next message may be hours away.
-            self._recover()
+        if self.was_missing:  # The broker is back, and the next message may be hours away.
+            self.was_missing = False
+            self._review()
+        self.reopened_at = None  # Its silence is nothing new.
 
     def on_frames(self, frames: list[bytes | BadFrame], data: bytes = b"") -> None:
         """Neither a retained message nor an availability topic shows that the device still speaks."""
@@ -58,41 +64,44 @@ class MqttSource(StreamingSource):
         if device:
             cast(Devices, self.sensors).note_availability(device, reason if is_offline else "")
         elif is_offline:
-            self._offline[topic] = None
-            self._fail(reason)
-        elif topic in self._offline:
-            del self._offline[topic]
-            if not self._offline:
-                self._recover()
+            self._absences[topic] = reason
+            self._review()
+        elif self._absences.pop(topic, None):
+            self._review()
 
-    def _recover(self) -> None:
-        self.was_missing = False
-        self.health.up()
+    def _review(self) -> None:
+        if self._absences:
+            self._fail(self._absences[max(self._absences)])
+            return
+        if self.read_at is None:
+            self.health.start_over()
+        else:
+            self.health.up()
         if not self.is_paused:
             self.freshness.resume(self._clock.monotonic())
         self._lead_sensors()
 
     def _make_record(self, values: Values, now_ns: int) -> Record | None:
-        self._offline.clear()
+        self._absences.clear()
         return super()._make_record(values, now_ns)
 
     async def _wait_to_retry(self, error: Exception, failures: int) -> None:
-        self._offline.clear()  # The broker says it again, if it still holds.
         if self.was_missing:  # After mere silence, a wait could only miss a message.
             await super()._wait_to_retry(error, failures)
 
     def _explain_silence(self) -> str:
-        if self._offline:
-            return self.health.reason
         topics, span = " or ".join(self.driver.topic[:3]), f"{self.settings.timeout_s:g} s"
         fix = "Check `topic`, its capitals too, and that this user may read it." if not self.read_at else _IF_SILENT
-        return f"no message on {topics} for {span}. {fix} If it speaks more seldom, raise `timeout`."
+        self._absences[_SILENCE] = f"no message on {topics} for {span}. {fix} If that is normal, raise `timeout`."
+        return self._absences[max(self._absences)]
 
 
 class Device(Sensor):
     """One of many. While it is said to be offline, it has a health of its own."""
 
-    silence_fix = MqttSource.silence_fix
+    def __init__(self, name: str, receiver: Source) -> None:
+        super().__init__(name, receiver)
+        self.silence_fix = receiver.silence_fix
 
     @property
     def speaks_on_change(self) -> bool:
