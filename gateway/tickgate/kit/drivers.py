@@ -124,6 +124,10 @@ def split_field_of(driver: Driver) -> str:
     return driver._split_by
 
 
+def speaks_on_change(driver: Driver) -> bool:
+    return driver._speaks_on_change
+
+
 def possible_fields_of(driver: Driver) -> Collection[str] | None:
     """None if it may give any."""
     return driver._only_fields if driver.open_ended else driver.fields.keys()

@@ -41,7 +41,7 @@ def new_source(
     if plan.read_mode == "edges":
         return _pin_source(plan, settings, buses, spooler)
     if plan.address.bus_name == "mqtt":
-        from tickgate.devices.buses.mqtt.source import MqttSource
+        from tickgate.devices.sources.mqtt import MqttSource
 
         return MqttSource(settings, machine.clock, buses.stream_link(driver, plan.address), cast(Any, driver))
     if plan.read_mode == "streaming":

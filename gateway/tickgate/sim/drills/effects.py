@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tickgate.config.plan import OutputPlan, SourcePlan
+from tickgate.kit.drivers import speaks_on_change
 from tickgate.sim.drills.faults import Fault
 from tickgate.sim.drills.sensing import Sensing
 from tickgate.sim.drills.uplink_proxy import FaultyUplink
@@ -56,7 +57,7 @@ def on_source(plan: SourcePlan, every_s: float, sensing: Sensing, active: Active
     is_all_mute = every_s and all(sensing.dead.get(name) == "mute" for name in sensing.arrivals)
     for name, arrivals in sensing.arrivals.items():
         is_struck = name in sensing.dead or silent_at < math.inf or "noise" in began
-        has_pace = arrivals.count > 2 and plan.timeout_s < math.inf and not plan.driver._speaks_on_change
+        has_pace = arrivals.count > 2 and plan.timeout_s < math.inf and not speaks_on_change(plan.driver)
         if is_struck and sensing.is_owed(name) and (every_s or has_pace):
             usual_s = arrivals.usual_s
             delay_s = max(FRESH_S, first_s if usual_s is None else STALE_INTERVALS * max(every_s, usual_s))

@@ -10,13 +10,16 @@ from tickgate.net.mqtt.options import BrokerOptions
 _HELD_BYTES = 300_000  # A message, and what it is parsed into.
 
 
-@dataclass(frozen=True)
+@dataclass(init=False, unsafe_hash=True)
 class MqttAddress(Address):
     bus_name = "mqtt"
     frames_a_read = 64
 
-    topics: tuple[str, ...] = field(default=(), init=False)
-    login: tuple[object, ...] = field(default=(), init=False, repr=False)
+    topics: tuple[str, ...] = field(init=False)  # These are no keys of the table.
+    login: tuple[object, ...] = field(init=False, repr=False)
+
+    def __init__(self, topics: tuple[str, ...] = (), login: tuple[object, ...] = ()) -> None:
+        self.topics, self.login = topics, login
 
     @property
     def key(self) -> object:
@@ -30,10 +33,8 @@ class MqttAddress(Address):
         return _HELD_BYTES
 
     def for_driver(self, driver: Any, given: Collection[str]) -> Self:
-        address = type(self)()
         login = (driver.address, *(getattr(driver, key.name) for key in fields(BrokerOptions) if key.name != "url"))
-        vars(address).update(topics=tuple(driver.topic), login=login)
-        return address
+        return type(self)(tuple(driver.topic), login)
 
     @classmethod
     def check_sharing(cls, users: Sequence[BusUser[Any, Any]], problems: Problems) -> None:

@@ -13,6 +13,7 @@ from tickgate.kit.drivers import MAX_SENSORS, SENSOR_ID
 from tickgate.net.mqtt.options import BrokerOptions
 from tickgate.readings.fields import possible
 
+_ON_CHANGE_TIMEOUT_S = 25 * 3600.0  # As long as Zigbee2MQTT waits for a battery device.
 _OF_OUR_RECORDS = {"gateway", "source", "id", "values"}
 _OFFLINE = {"offline": True, "false": True, "0": True, "lost": True, "online": False, "true": False, "1": False}
 
@@ -71,7 +72,7 @@ class MqttJson(BrokerOptions, Driver):
         self.availability_filters = self._availability_filters()
         self._speaks_on_change = any(map(makers.is_zigbee, self.topic)) if self.on_change is None else self.on_change
         if self._speaks_on_change:
-            vars(self)["default_timeout_s"] = 25 * 3600.0  # As long as Zigbee2MQTT waits for a battery device.
+            self.default_timeout_s = _ON_CHANGE_TIMEOUT_S  # type: ignore[misc]
         self.paths: dict[str, str] = {}
         self.named: list[str] = []
         self.expect_fields(self.fields)
