@@ -4,6 +4,7 @@ checksum        A kind from seals.py. Unless it is "none", a flipped bit must be
 header_bytes    The bytes that open a frame. With one of them damaged it is noise, which need not be counted.
 lead_bytes      Bytes before a reply's frame, such as an acknowledgement, which the driver does without.
 damaged_by      Where the kernel checks the checksum: the `sim` options that damage every frame.
+twin_of         The driver whose other socket this file is for.
 options, sim    The source's table in the graph file.
 variants        Changes to these facts, which between them show every field in the round trip.
 within          How far the round trip may be out, by field or "*": the device's resolution. Otherwise 0.011.
@@ -43,7 +44,7 @@ import pytest
 from tickgate.config import catalogue
 from tickgate.config.graph import parse_graph
 from tickgate.kit import SerialStreamDriver, UsbStreamDriver
-from tickgate.kit.drivers import SerialDevice
+from tickgate.kit.drivers import SerialDevice, twin_of
 
 PORT = "/dev/conformance"
 TABLE = {file.stem: tomllib.loads(file.read_text()) for file in Path(__file__).with_name("drivers").glob("*.toml")}
@@ -52,13 +53,15 @@ INSTALLED = sorted(catalogue.DRIVERS.ours().keys() - catalogue.DEVICELESS_DRIVER
 
 @cache
 def driver_type(name):
-    return catalogue.load_driver(name)
+    first = TABLE.get(name, {}).get("twin_of")
+    return twin_of(catalogue.load_driver(first)) if first else catalogue.load_driver(name)
 
 
 @dataclass(frozen=True)
 class Facts:
     name: str
     checksum: str
+    twin_of: str = ""
     header_bytes: int = 0
     lead_bytes: int = 0
     damaged_by: dict = field(default_factory=dict)
@@ -111,7 +114,8 @@ class Facts:
 
     @property
     def graph(self):
-        table = {"driver": self.name} | ({"port": PORT} if self.is_serial else {}) | self.options | {"sim": self.sim}
+        table = {"driver": self.twin_of or self.name} | ({"port": PORT} if self.is_serial else {})
+        table |= self.options | {"sim": self.sim}
         return "[source.device]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items())
 
     @property
@@ -130,7 +134,7 @@ def _toml(value):
     return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
-DRIVERS = [Facts(name, **TABLE[name]) for name in INSTALLED if name in TABLE]
+DRIVERS = [Facts(name, **TABLE[name]) for name in sorted(TABLE) if TABLE[name].get("twin_of", name) in INSTALLED]
 
 
 def each_driver(wanted=lambda facts: True):

@@ -26,7 +26,7 @@ UNIT_OF = {"temperature": "°C", "humidity": "%", "pressure": "Pa", "co2": "ppm"
 
 
 def test_each_driver_of_ours_has_a_file_of_facts_and_no_file_is_left_over():
-    assert sorted(TABLE) == INSTALLED
+    assert sorted({facts.get("twin_of", name) for name, facts in TABLE.items()}) == INSTALLED
 
 
 def test_every_driver_in_the_tree_is_installed():

@@ -20,14 +20,15 @@ from tickgate_drivers.scd30.sim import Scd30Model
 from tickgate_drivers.sen5x.driver import Sen5x
 from tickgate_drivers.sen5x.sim import Sen5xModel
 from tickgate_drivers.sps30.sim import Sps30I2CModel
-from tickgate_drivers.sps30_i2c.driver import Sps30I2C
+from tickgate_drivers.sps30.i2c import Sps30I2C
 
 MASSES = {"pm1", "pm2_5", "pm4", "pm10"}
 both_sps30s = pytest.mark.parametrize("driver", ["sps30", "sps30_i2c"])
 
 
 def graph(driver, keys=""):
-    return f'[source.it]\ndriver = "{driver}"\n' + 'port = "/dev/it"\n' * (driver == "sps30") + keys
+    name = driver.removesuffix("_i2c")
+    return f'[source.it]\ndriver = "{name}"\n' + 'port = "/dev/it"\n' * (driver == "sps30") + keys
 
 
 def running_sen5x(**sim):
@@ -126,7 +127,7 @@ def test_a_sen5x_is_waited_for_while_it_cleans_its_fan_and_is_not_taken_for_cold
 
 
 @pytest.mark.parametrize(
-    ("driver", "model", "advice"), [(Sen5x, Sps30I2CModel, "sps30_i2c"), (Sps30I2C, Sen5xModel, "sen5x")]
+    ("driver", "model", "advice"), [(Sen5x, Sps30I2CModel, "sps30"), (Sps30I2C, Sen5xModel, "sen5x")]
 )
 def test_the_two_sensors_at_one_address_are_not_mistaken(driver, model, advice):
     with pytest.raises(DeviceError, match=f'Set driver = "{advice}"'):
@@ -148,9 +149,9 @@ def test_a_fan_that_had_to_be_started_is_given_time_and_one_that_runs_is_not(dri
     assert all(record["values"]["pm2_5"] > 0 for record in run.records)
 
 
-def test_an_sps30_with_the_keys_of_i2c_is_told_its_other_driver():
-    with pytest.raises(InvalidGraph, match='Use driver = "sps30_i2c"'):
-        parse_graph('[source.it]\ndriver = "sps30"\nbus = 1')
+@pytest.mark.parametrize(("keys", "bus"), [("", "i2c"), ("bus = 1", "i2c"), ('socket = "1-1"', "serial")])
+def test_an_sps30s_keys_choose_its_bus(keys, bus):
+    assert parse_graph(f'[source.it]\ndriver = "sps30"\n{keys}').sources[0].address.bus_name == bus
 
 
 def test_an_sps30s_first_zeros_are_no_clean_air():

@@ -50,7 +50,7 @@ class Sen5x(I2CDriver):
         if name := await dust.sen5x_name(bus):
             self._names = list(self.fields)[: _FIELD_COUNTS[name]]
         elif await dust.is_sps30(bus):
-            raise DeviceError('the sensor is an SPS30. Set driver = "sps30_i2c"')
+            raise DeviceError('the sensor is an SPS30. Set driver = "sps30"')
         else:
             raise DeviceError("the sensor does not name itself a SEN50, SEN54 or SEN55. Check its label and its wiring")
 

@@ -14,6 +14,7 @@ from tickgate.kit import (
 )
 from tickgate_drivers import _sensirion_dust as dust
 from tickgate_drivers._sensirion import wait_or_start
+from tickgate_drivers.sps30.i2c import Sps30I2C
 from tickgate_drivers.sps30.shdlc import ReplyFramer, request
 
 _START, _STOP, _READ_MEASUREMENT, _WAKE, _READ_STATUS = 0x00, 0x01, 0x03, 0x11, 0xD2
@@ -26,10 +27,14 @@ _ANSWER_S = 2.0
 
 @dataclass
 class Sps30(SerialDriver):
-    """Sensirion SPS30 on a serial port: particulates.
+    """Sensirion SPS30, on a serial port or I2C: particulates.
 
-    Leave its pin 4 (SEL) unconnected. For I2C, use `sps30_i2c`. Each count is of the particles up to that size in µm,
-    whereas a PMS5003 counts those above it. `particle_size` is their typical size. The fan runs all the time.
+    For a serial port, give `port`, `host` or the adapter's `usb_id`, and leave its pin 4 (SEL) unconnected. With none
+    of those it is read on I2C at 0x69, and takes `bus` and `mux`: join pin 4 to ground before it gets power, and keep
+    the cable under 20 cm. I2C is checked against a document's example alone.
+
+    Each count is of the particles up to that size in µm, whereas a PMS5003 counts those above it. `particle_size` is
+    their typical size. The fan runs all the time.
     """
 
     warm_up: Duration = option(30.0, help=dust.WARM_UP_HELP, min=0, max=3600)
@@ -40,6 +45,7 @@ class Sps30(SerialDriver):
     checked_against = "real bytes"
     simulator = "tickgate_drivers.sps30.sim:Sps30Model"
     _shows_cold = True
+    _twin = Sps30I2C
 
     def __post_init__(self) -> None:
         self.warm_up_s = self.warm_up

@@ -24,7 +24,7 @@ class VoltronicPi30(SerialDriver):
     checked_against = "real bytes"
     simulator = "tickgate_drivers.voltronic_pi30.sim:VoltronicPi30Model"
     _decodes_replies = True
-    _on_usb = VoltronicPi30Usb
+    _twin = VoltronicPi30Usb
 
     async def read(self, port: Serial) -> Values:
         return await frames.read(partial(_ask, port))

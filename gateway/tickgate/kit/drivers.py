@@ -74,7 +74,7 @@ class Driver:
     _on_skipped: SkipListener | None = None
 
     _decodes_replies: ClassVar[bool] = False  # Polled, but with a stream's `framer` and `decode` for captured bytes.
-    _on_usb: ClassVar[type["UsbDevice"] | None] = None  # Of a serial device that has a USB socket too: its driver.
+    _twin: ClassVar[type["Driver"] | None] = None  # Of a serial device that has USB or I2C too: the driver for that.
 
     # A driver whose options decide these sets them in `__post_init__`.
     _request = b""  # What a serial stream is sent on each `every`.
@@ -137,8 +137,8 @@ def decodes_replies(driver: type[Driver]) -> bool:
     return driver._decodes_replies
 
 
-def usb_twin_of(driver: type[Driver]) -> type["UsbDevice"] | None:
-    return driver._on_usb
+def twin_of(driver: type[Driver]) -> type[Driver] | None:
+    return driver._twin
 
 
 def descriptor_start_of(driver: type["UsbDevice"]) -> bytes:

@@ -6,6 +6,7 @@ from support.gateway import json_lines, tickgate
 from support.process import Pty
 from support.shared import capture
 from tickgate.config.catalogue import working_drivers
+from tickgate.cli.setup.drivers import drivers_on
 from tickgate.devices.buses.serial.identity import SerialHardware
 from tickgate.devices.buses.serial.port import SerialPort
 from tickgate.devices.buses.usb.port import UsbHardware
@@ -13,9 +14,9 @@ from tickgate.devices.buses.usb.sim import SimulatedUsb
 from tickgate.devices.machine import Machine
 from tickgate.kit import I2CDriver
 
-CHIPS = {name: driver for name, driver in working_drivers().items() if issubclass(driver, I2CDriver)}
+CHIPS = drivers_on("i2c")
 WITH_AN_ID = {"atlas_ezo", "bme280", "mcp9808", "mpu6050", "scd4x", "sht3x", "sht4x"}
-WITH_AN_ID |= {"bme680", "bmp180", "bmp388", "sen5x", "sps30_i2c"}
+WITH_AN_ID |= {"bme680", "bmp180", "bmp388", "sen5x", "sps30"}
 WITH_AN_ID |= {"htu21d", "ina226", "ina3221", "tsl2591", "veml7700"}
 NOT_PROBED = {("ina226", 0x4F)}
 

@@ -7,7 +7,7 @@ import click
 from tickgate.cli.views.terminal import printable
 from tickgate.config import catalogue
 from tickgate.config.plugins import BrokenPlugin
-from tickgate.kit.drivers import Driver, bus_name_of, usb_twin_of
+from tickgate.kit.drivers import Driver, bus_name_of, twin_of
 
 
 def name_broken_drivers() -> None:
@@ -17,7 +17,7 @@ def name_broken_drivers() -> None:
 
 def drivers_on(bus: str, *, outputs: bool = False) -> dict[str, type[Driver]]:
     drivers = _working_outputs() if outputs else catalogue.working_drivers()
-    both = ((name, each) for name, driver in drivers.items() for each in (driver, usb_twin_of(driver)))
+    both = ((name, each) for name, driver in drivers.items() for each in (driver, twin_of(driver)))
     return {name: driver for name, driver in both if driver and bus_name_of(driver) == bus}
 
 

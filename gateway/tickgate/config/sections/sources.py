@@ -19,7 +19,7 @@ from tickgate.config.toml.problems import Problems
 from tickgate.config.toml.tables import Reader, keys_of
 from tickgate.devices.buses.addresses import Address, address_type, users_by_bus
 from tickgate.kit import Driver, Duration, Field, OptionError, option
-from tickgate.kit.drivers import possible_fields_of, read_mode_of, request_of, split_field_of, usb_twin_of
+from tickgate.kit.drivers import possible_fields_of, read_mode_of, request_of, split_field_of, twin_of
 from tickgate.readings.fields import MAX_FIELDS, MAX_NAME_CHARS, MAX_TEXT_CHARS, Rare
 from tickgate.readings.fields import possible as as_possible
 from tickgate.readings.levels import as_level, is_level
@@ -52,15 +52,6 @@ class _Script:
     values: dict[str, float | bool | str] = option({}, help="What the simulated device measures.")
 
 
-def _why_wrong_driver(name: str, table: Mapping[str, Any], driver_type: type[Driver]) -> str:
-    if read_mode_of(driver_type) == "output":
-        return f"this driver is an output's. Name the table [output.{name}]"
-    twin = f"{str(table.get('driver')).strip().lower()}_i2c"  # Of a device that has two interfaces.
-    if table.keys() & {"bus", "address", "mux"} and twin in DRIVERS.ours():
-        return f'this driver is not for I2C. Use driver = "{twin}"'
-    return ""
-
-
 def plan_sources(reader: Reader, tables: Tables, folder: Path) -> dict[str, SourcePlan | None]:
     """The units of one table have the same mistakes, so those are told once, under the table's name."""
     plans: dict[str, SourcePlan | None] = {}
@@ -87,8 +78,8 @@ def plan_source(
     common = reader.build(SourceOptions, table, path)
     if driver_type is None or common is None:
         return None
-    if cause := _why_wrong_driver(name, table, driver_type):
-        reader.problems.error((*path, "driver"), cause)
+    if read_mode_of(driver_type) == "output":
+        reader.problems.error((*path, "driver"), f"this driver is an output's. Name the table [output.{name}]")
         return None
     driver_type = _for_its_socket(reader, path, table, driver_type)
     where = address_type(driver_type)
@@ -136,11 +127,11 @@ def plan_source(
 
 
 def _for_its_socket(reader: Reader, path: KeyPath, table: dict[str, Any], driver_type: type[Driver]) -> type[Driver]:
-    if (twin := usb_twin_of(driver_type)) is None:
+    if (twin := twin_of(driver_type)) is None:
         return driver_type
-    from tickgate.config.sections.usb_twins import is_on_usb
+    from tickgate.config.sections.twins import means_twin
 
-    return twin if is_on_usb(reader, path, table, twin) else driver_type
+    return twin if means_twin(reader, path, table, twin) else driver_type
 
 
 def check_tags(problems: Problems, path: KeyPath, tags: Mapping[str, str]) -> None:

@@ -1,3 +1,5 @@
+"""The same sensor on I2C."""
+
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,12 +26,6 @@ _TRIES = 3
 
 @dataclass
 class Sps30I2C(I2CDriver):
-    """Sensirion SPS30 on I2C: particulates.
-
-    Join its pin 4 (SEL) to ground before it gets power. Its fields are those of `sps30`, which reads it on a serial
-    port. Sensirion advises that for a cable of over 20 cm.
-    """
-
     address: int = option(dust.ADDRESS, help="Always 0x69")
     warm_up: Duration = option(30.0, help=dust.WARM_UP_HELP, min=0, max=3600)
 

@@ -1,1 +1,0 @@
-"""Sensirion SPS30, on I2C."""
