@@ -119,8 +119,8 @@ def test_a_jbd_refusal_or_short_reply_is_no_reading(frame):
         decoded(JbdBms(), frame)
 
 
-@pytest.mark.parametrize(("invert", "amps", "advised"), [(False, 5, True), (True, -5, False)])
-def test_a_daly_whose_sign_is_inverted_is_noticed_until_the_option_is_set(invert, amps, advised):
+@pytest.mark.parametrize(("invert", "amps", "advised"), [(False, 5, True), (True, -5, False), (None, -5, False)])
+def test_an_inverted_dalys_sign_follows_its_state_unless_the_option_is_set(invert, amps, advised):
     skips = []
 
     async def run(rig):
@@ -128,10 +128,22 @@ def test_a_daly_whose_sign_is_inverted_is_noticed_until_the_option_is_set(invert
         listen_for_skips(rig.device.source.driver, lambda *skip: skips.append(skip))
         for _ in range(3):
             assert not skips
-            assert (await rig.reading())["current"] == amps
+            values = await rig.reading()
+            assert (values["current"], values["power"] > 0) == (amps, amps > 0)
 
-    play(FACTS["daly_bms"].but(sim={"inverted": True}, options={"invert_current": invert}), run)
-    assert ["invert_current = true" in advice for _, _, advice in skips] == [True] * advised
+    options = {} if invert is None else {"invert_current": invert}
+    play(FACTS["daly_bms"].but(sim={"inverted": True}, options=options), run)
+    assert ["`invert_current`" in advice for _, _, advice in skips] == [True] * advised
+
+
+def test_one_contradiction_does_not_turn_a_dalys_known_sign():
+    async def run(rig):
+        rig.script["current"], got = -5, []
+        for rig.device.model.inverted in (False, False, True, False):
+            got.append((await rig.reading()).get("current"))
+        assert got == [-5, -5, None, -5]
+
+    play(FACTS["daly_bms"], run)
 
 
 def test_a_waking_dalys_zeros_are_no_values():

@@ -96,3 +96,9 @@ def test_ina3221_refuses_what_it_cannot_be(options):
     with pytest.raises(OptionError) as refused:
         Ina3221(**options)
     assert [refused.value.key] == list(options)
+
+
+@pytest.mark.parametrize(("model", "name"), [(Ina226Model, "ina226"), (Ina3221Model, "ina3221")])
+def test_the_ina219_driver_names_the_right_one_for_its_kin(model, name):
+    with pytest.raises(DeviceError, match=f'Set driver = "{name}"'):
+        Wired(Ina219(), model(FakeWorld())).setup()

@@ -12,18 +12,18 @@ _MAX_CELLS, _MAX_PROBES = 48, 16
 _CELLS_A_FRAME, _PROBES_A_FRAME = 3, 7
 _ZERO_AMPS = 30_000
 _SILENCE_S, _FRAME_S, _GAP_S = 0.5, 0.015, 0.02
-_WRONG_WAY_A, _WRONG_WAY_READINGS = 1.0, 3  # The current can turn between two requests.
+_CLEAR_A, _SURE_READINGS = 1.0, 3  # The current can turn between two requests.
 
 
 @dataclass
 class DalyBms(SerialDriver):
     """Daly battery management boards with the A5 protocol: charge, current and each cell.
 
-    `current` and `power` should be negative on discharge, but firmwares differ. If the board's own `state` disagrees,
-    the status says to change `invert_current`. A board that sleeps is silent until current flows.
+    `current` and `power` are negative on discharge. Firmwares differ in that, so the driver learns the sign from the
+    board's own `state`. A board that sleeps is silent until current flows.
     """
 
-    invert_current: bool = option(False, help="true if the current is positive on discharge")
+    invert_current: bool | None = option(None, help="true if the board's current is positive on discharge")
     cells: int | None = option(None, help="By default, as many as the board says", min=1, max=_MAX_CELLS)
     probes: int | None = option(None, help="The same, for temperature probes", min=0, max=_MAX_PROBES)
     sender: int = option(0x40, help="What it asks as: 0x40, or 0x80 on the Bluetooth socket", min=0x20, max=0x8F)
@@ -36,7 +36,8 @@ class DalyBms(SerialDriver):
     _decodes_replies = True
 
     def __post_init__(self) -> None:
-        self._cells, self._probes, self._wrong_way = self.cells, self.probes, 0
+        self._cells, self._probes = self.cells, self.probes
+        self._is_inverted, self._agreements, self._wrong_way = bool(self.invert_current), 0, 0
 
     async def read(self, port: Serial) -> Values:
         if not (values := await self._ask(port, PACK) or await self._ask(port, PACK)):
@@ -48,8 +49,7 @@ class DalyBms(SerialDriver):
         values |= await self._ask(port, CELLS, self._cells or _MAX_CELLS, _CELLS_A_FRAME, _MAX_CELLS)
         if self._probes:
             values |= await self._ask(port, TEMPERATURES, self._probes, _PROBES_A_FRAME, _MAX_PROBES)
-        self._check_direction(values.get("state"), values["current"])
-        return values
+        return {**values, **self._directed(values)}
 
     async def _ask(
         self, port: Serial, command: int, items: int = 1, in_a_frame: int = 1, most_items: int = 1
@@ -86,7 +86,7 @@ class DalyBms(SerialDriver):
         if not current:  # It has just woken, and its zeros are no measurements.
             known = {"voltage": volts / 10 or None, "state_of_charge": charge / 10 or None}
             return known | {"current": None, "power": None}
-        tenths = _ZERO_AMPS - current if self.invert_current else current - _ZERO_AMPS
+        tenths = _ZERO_AMPS - current if self._is_inverted else current - _ZERO_AMPS
         return flow(volts / 10, tenths / 10) | {"state_of_charge": charge / 10}
 
     def _cell_voltages(self, data: bytes) -> Values:
@@ -105,9 +105,23 @@ class DalyBms(SerialDriver):
         probes = data[1:][: max(0, self._probes - before) if data[0] else 0]
         return numbered("temperatures", map(frames.celsius, probes), before + 1)
 
-    def _check_direction(self, direction: Value | None, amps: Value | None) -> None:
-        sign = {"charging": 1, "discharging": -1}.get(str(direction), 0)
-        self._wrong_way = self._wrong_way + 1 if isinstance(amps, float) and sign * amps <= -_WRONG_WAY_A else 0
-        if self._wrong_way >= _WRONG_WAY_READINGS:
-            advice = f"The current has the wrong sign. Set invert_current = {str(not self.invert_current).lower()}."
-            self.report_skipped("contradiction", f"{direction} at {amps:+} A", advice)
+    def _directed(self, values: Values) -> Values:
+        """What to change in a reading whose current goes against the board's own state."""
+        amps, sign = values["current"], {"charging": 1, "discharging": -1}.get(str(values.get("state")))
+        if not isinstance(amps, float) or not sign:
+            return {}
+        is_clear = abs(amps) >= _CLEAR_A
+        if sign * amps >= 0:
+            self._agreements, self._wrong_way = min(self._agreements + is_clear, _SURE_READINGS), 0
+        elif self.invert_current is not None:
+            self._wrong_way += is_clear
+            if self._wrong_way >= _SURE_READINGS:
+                advice = "The current has the wrong sign. Remove the key `invert_current`."
+                self.report_skipped("contradiction", f"{values['state']} at {amps:+} A", advice)
+        elif not self._agreements:
+            self._is_inverted = not self._is_inverted
+            return {name: -value for name in ("current", "power") if isinstance(value := values[name], float)}
+        elif is_clear:
+            self._agreements -= 1
+            return {"current": None, "power": None}
+        return {}

@@ -5,6 +5,11 @@ from tickgate.kit import I2C, DeviceError, I2CDriver, NoReply, OptionError, Valu
 _CONFIG, _SHUNT, _BUS = 0, 1, 2
 _RESET = b"\x80\x00"
 _WIDEST_RANGES = b"\x39\x9f"  # 32 V, ±320 mV, continuous. Also the state after a reset, so a reset changes nothing.
+_OTHERS_AFTER_RESET = {
+    b"\x41\x27": 'an INA226 or its kin. Set driver = "ina226"',
+    b"\x71\x27": 'an INA3221. Set driver = "ina3221"',
+    b"\x61\x27": 'an INA260. Load the kernel\'s ina2xx module for it, and set driver = "hwmon"',
+}
 _OVERFLOW = 0x0001
 _MAX_BUS_V, _MAX_SHUNT_V, _SHUNT_STEP_V = 32.0, 0.32, 10e-6
 
@@ -23,6 +28,7 @@ class Ina219(I2CDriver):
     checked_against = "a document's example"
     addresses = range(0x40, 0x50)
     simulator = "tickgate_drivers.ina219.sim:Ina219Model"
+    _later_requests = {"write 00 read 2": _WIDEST_RANGES}
 
     def __post_init__(self) -> None:
         if not 0x40 <= self.address <= 0x4F:
@@ -40,10 +46,10 @@ class Ina219(I2CDriver):
             )
 
     async def setup(self, bus: I2C) -> None:
-        for config in (_RESET, _WIDEST_RANGES):  # The reset clears any calibration, which could raise false overflows.
-            await bus.write(bytes([_CONFIG]) + config)
-            await bus.sleep(0.002)
-        if await bus.read_register(_CONFIG, 2) != _WIDEST_RANGES:
+        # The reset clears any calibration, which could raise false overflows.
+        if other := _OTHERS_AFTER_RESET.get(await _configure(bus, _RESET)):
+            raise DeviceError(f"the chip is no INA219, but {other}")
+        if await _configure(bus, _WIDEST_RANGES) != _WIDEST_RANGES:
             raise DeviceError("the chip did not keep an INA219's settings. Check the part's marking and `address`")
 
     async def read(self, bus: I2C) -> Values:
@@ -60,3 +66,10 @@ class Ina219(I2CDriver):
             "current": None if clipped else round(amps, 8),
             "power": None if clipped or bus_v > _MAX_BUS_V else round(bus_v * amps, 8),
         }
+
+
+async def _configure(bus: I2C, config: bytes) -> bytes:
+    """Gives what the chip has then."""
+    await bus.write(bytes([_CONFIG]) + config)
+    await bus.sleep(0.002)
+    return await bus.read_register(_CONFIG, 2)

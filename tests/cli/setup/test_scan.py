@@ -74,6 +74,12 @@ def test_a_boats_instruments_are_found_with_no_receiver(scan):
     assert (found["driver"], found["keys"]) == ("nmea", {"port": "/dev/serial0"})
 
 
+@pytest.mark.parametrize("name", ["megatec_ups", "voltronic_pi30"])
+def test_a_usb_id_that_two_drivers_share_is_not_guessed(scan, name):
+    (found,) = scan(f'it = {{ driver = "{name}" }}', "--add")
+    assert (found["driver"], found["source"], found["candidates"]) == (None, None, ["megatec_ups", "voltronic_pi30"])
+
+
 def test_twins_are_told_apart_by_their_sockets(scan):
     devices = [f'a{n} = {{ driver = "nmea", usb_id = "1a86:7523", socket = "1-{n}" }}' for n in (1, 2)]
     devices += [f't{n} = {{ driver = "temper", socket = "1-{n}" }}' for n in (3, 4)]

@@ -101,7 +101,8 @@ def _verdict(device: "Found", outputs: set[str]) -> str:
         return device.note
     where = " ".join(_as_typed(device.keys))
     driver = device.candidates[0] if len(device.candidates) == 1 else "DRIVER"
-    return f"perhaps {' or '.join(device.candidates)}; {device.note}. If so: tickgate add source NAME {driver} {where}"
+    command = f"tickgate add source NAME {driver} {where}".rstrip()
+    return f"perhaps {' or '.join(device.candidates)}; {device.note}. If so: {command}"
 
 
 def _as_typed(keys: dict[str, Any]) -> Iterator[str]:

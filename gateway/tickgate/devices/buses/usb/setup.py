@@ -52,11 +52,13 @@ class UsbSetup(Setup):
             keys = {"socket": socket} if has_twin else {}
             device = Found("usb", socket, keys, f"{spell(ids)} {product}".strip(), driver)
             if others:
-                device.note = f"or {' or '.join(map(str, others))}, which has the same USB id"
+                device.driver, device.candidates = None, [str(each) for each in (driver, *others)]
+                device.note = "they have the same USB id, so see its label"
             elif not driver and not _identify_by_class(device, ids, search):
                 device.note = _output_note(search, socket, ids, maker, product)
             if reader := next((user for user in users if _reads(user, socket, ids)), None):
                 device.source, device.driver, device.note = reader.name, reader.driver_name, ""
+                device.candidates = []
             found.append(device)
         return found
 
