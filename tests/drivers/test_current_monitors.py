@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.chips import Bench
+from support.chips import Bench, Wired
+from support.world import FakeWorld
 from tickgate.kit import DeviceError, OptionError
 from tickgate_drivers.htu21d.driver import Htu21d
 from tickgate_drivers.htu21d.sim import Htu21dModel

@@ -40,6 +40,12 @@ def test_the_console_says_what_a_click_is(click, mm):
     assert (values["rain_day"], values["rain_rate"], values["rain_day_clicks"]) == (mm, mm, 10)
 
 
+def test_a_logger_that_garbles_the_size_of_a_click_is_still_read():
+    rig = console(3, wire=lambda request, reply: b"\x06LOOP" if request and b"EEBRD" in request else reply)
+    assert (len(rig.failures), len(rig.readings)) == (1, 2)
+    assert "rain_day" not in rig.readings[0]
+
+
 def test_the_option_overrules_the_console():
     assert console(options={"rain_click": "0.1mm"}, values={"rain_day_clicks": 10}).readings[0]["rain_day"] == 1
 

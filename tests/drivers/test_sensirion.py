@@ -1,6 +1,7 @@
 """What is particular to the SCD30, the SEN5x and the SPS30."""
 
 import asyncio
+import json
 import struct
 from random import Random
 
@@ -12,15 +13,14 @@ from support.gateway import VirtualRun
 from support.shared import vectors
 from support.world import FakeWorld
 from tickgate.config.graph import parse_graph
-from tickgate.config.toml.problems import InvalidGraph
 from tickgate.kit import WARMING_UP, BadFrame, DeviceError
 from tickgate_drivers._sim_sensirion import checked_bytes
 from tickgate_drivers.scd30.driver import Scd30
 from tickgate_drivers.scd30.sim import Scd30Model
 from tickgate_drivers.sen5x.driver import Sen5x
 from tickgate_drivers.sen5x.sim import Sen5xModel
-from tickgate_drivers.sps30.sim import Sps30I2CModel
 from tickgate_drivers.sps30.i2c import Sps30I2C
+from tickgate_drivers.sps30.sim import Sps30I2CModel
 
 MASSES = {"pm1", "pm2_5", "pm4", "pm10"}
 both_sps30s = pytest.mark.parametrize("driver", ["sps30", "sps30_i2c"])
@@ -183,3 +183,10 @@ def test_an_sps30_gives_nothing_while_a_part_has_failed_and_goes_on_once_it_work
         .play(script)
         .records
     )
+
+
+@pytest.mark.parametrize("case", [each for each in vectors("sps30") if "i2c" not in str(each.id)])
+def test_decode_reads_an_sps30s_replies(cli, tmp_path, case):
+    (file := tmp_path / "bytes").write_bytes(bytes.fromhex(case["input"]["request"] + case["input"]["hex"]))
+    got = [json.loads(line)["values"]["pm2_5"] for line in cli("decode", "sps30", file).stdout.splitlines()]
+    assert got == ([pytest.approx(wanted, abs=0.06)] if (wanted := case["expect"]["pm2_5"]) else [])

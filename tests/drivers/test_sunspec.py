@@ -3,6 +3,7 @@ import struct
 from contextlib import suppress
 from datetime import UTC, datetime
 from random import Random
+from unittest.mock import patch
 
 import pytest
 from sunspec2.device import Model, get_model_def
@@ -13,6 +14,8 @@ from support.modbus_server import serving, unit
 from support.modbus_units import Memory, Modelled, poll, read, source_table
 from support.shared import capture, vectors
 from support.world import FakeWorld
+from tickgate.config.graph import parse_graph
+from tickgate.core import Message, MessageType
 from tickgate.kit import DeviceError, NoReply
 from tickgate.kit.drivers import listen_for_skips
 from tickgate.service.control.fault_log import FaultLog
@@ -283,3 +286,25 @@ def test_any_registers_give_declared_fields_or_a_device_error_in_a_bounded_numbe
         assert len(device.requests) < 80
         assert {function for function, _, _ in device.requests} == {3}
     assert readings > 200
+
+
+def test_a_sink_holds_no_more_of_its_wide_records_than_the_estimate_counts():
+    text = """
+    source.roof = { driver = "sunspec", host = "127.0.0.1" }
+    sink.out = { type = "mqtt", url = "mqtt://127.0.0.1", from = ["roof"] }
+    """
+    held = []
+
+    async def script(run):
+        sink = run.node("out")
+        while not sink.newest:
+            await asyncio.sleep(1)
+        sink.backlog.hold()
+        record, limit = sink.newest, 2 * sink.backlog.rules.early_records
+        with patch.object(sink, "hold_inputs", lambda **_: held.append(sink.backlog.unstored_count())):
+            for _ in range(limit):
+                sink._handle_message("in", Message(MessageType.DATA, record))
+        assert held[0] == limit < 2000
+
+    VirtualRun(text).play(script)
+    assert parse_graph(text).worst_case_bytes < 90e6

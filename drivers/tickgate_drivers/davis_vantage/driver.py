@@ -2,7 +2,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from tickgate.kit import Framer, HeaderFramer, NoReply, Serial, SerialDriver, SerialSettings, Values, option
+from tickgate.kit import BadFrame, Framer, HeaderFramer, NoReply, Serial, SerialDriver, SerialSettings, Values, option
 from tickgate_drivers.davis_vantage import packets
 
 _ACK, _PROMPT = b"\x06", b"\n\r"
@@ -33,7 +33,7 @@ class DavisVantage(SerialDriver):
 
     def __post_init__(self) -> None:
         self._click_mm = _CLICKS_MM.get(self.rain_click or "")
-        self._has_loop2, self._loop2_tries = False, 0
+        self._has_loop2, self._loop2_tries, self._is_click_garbled = False, 0, False
 
     async def setup(self, port: Serial) -> None:
         await port.write(b"\n\n\n")  # Ends a run of packets that another program asked for.
@@ -41,7 +41,13 @@ class DavisVantage(SerialDriver):
         self._loop2_tries = 0
         if self.rain_click is None:
             await _wake(port)
-            self._click_mm = await _click_mm(port) or self._click_mm
+            try:
+                self._click_mm, self._is_click_garbled = await _click_mm(port) or self._click_mm, False
+            except BadFrame:
+                if not self._is_click_garbled:  # Twice running is no damage, but a logger that lacks the command.
+                    self._is_click_garbled = True
+                    raise
+                await port.sleep(_RUN_ENDS_S)
             if self._click_mm is None:
                 self.report_skipped("console setting", "the size of a rain click", _NO_CLICK)
 

@@ -5,6 +5,7 @@ from tickgate.kit import (
     BadFrame,
     DeviceError,
     Duration,
+    Framer,
     NoReply,
     Serial,
     SerialDriver,
@@ -45,6 +46,7 @@ class Sps30(SerialDriver):
     checked_against = "real bytes"
     simulator = "tickgate_drivers.sps30.sim:Sps30Model"
     _shows_cold = True
+    _decodes_replies = True
     _twin = Sps30I2C
 
     def __post_init__(self) -> None:
@@ -64,9 +66,22 @@ class Sps30(SerialDriver):
         was_started = await wait_or_start(is_new, lambda: _start(port), port.sleep, dust.PERIOD_S, dust.PATIENCE_S)
         if state & _HAS_FAULT:
             await _refuse_faults(port)
-        if len(data) != _FLOATS_BYTES:
-            raise BadFrame(f"a measurement of {len(data)} bytes is not an SPS30's. Check the sensor's label")
-        return WARMING_UP if was_started and self.warm_up else dust.sps30_values(data) or WARMING_UP
+        values = _values(data)
+        return WARMING_UP if was_started and self.warm_up else values or WARMING_UP
+
+    def framer(self) -> Framer:
+        return ReplyFramer(request(_READ_MEASUREMENT))
+
+    def decode(self, frame: bytes) -> Values | None:
+        if frame[0] & _HAS_FAULT:
+            raise DeviceError("the sensor reports a fault. Check its fan, and its power supply")
+        return _values(frame[1:]) if frame[1:] else None
+
+
+def _values(data: bytes) -> Values | None:
+    if len(data) != _FLOATS_BYTES:
+        raise BadFrame(f"a measurement of {len(data)} bytes is not an SPS30's. Check the sensor's label")
+    return dust.sps30_values(data)
 
 
 async def _ask(port: Serial, command: int, data: bytes = b"") -> tuple[int, bytes]:

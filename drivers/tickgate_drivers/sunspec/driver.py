@@ -34,6 +34,7 @@ class SunSpec(ModbusDriver):
     default_timeout_s = 3.0
     checked_against = "real bytes"
     simulator = "tickgate_drivers.sunspec.sim:SunspecModel"
+    _if_away = 'If it leaves the network each night, give the hours: sleeps = ["16:00", "09:00"].'
 
     def __post_init__(self) -> None:
         self.fields = fields_for(self.trackers, self.meters)

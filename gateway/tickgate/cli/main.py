@@ -98,7 +98,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="tickgate")
 def main() -> None:
-    """Read sensors over serial, USB and I2C, thin the readings, and deliver them through outages.
+    """Read sensors over serial, USB, I2C, SPI and GPIO, thin the readings, and deliver them through outages.
 
     Data goes to stdout and logs to stderr. Exit codes: 0 fine, 1 failure, 2 usage, 78 invalid graph.
     """

@@ -85,6 +85,7 @@ class SourcePlan:
     """Equal for two plans that one running source can serve. Nodes and sinks have one too. It may hold a password."""
 
     calibrations: Mapping[str, "Calibration"] = field(default_factory=dict)
+    sleeps: tuple[int, int] | None = None  # In minutes after local midnight.
 
     @property
     def raw_fields(self) -> dict[str, Field]:

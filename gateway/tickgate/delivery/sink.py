@@ -10,7 +10,6 @@ from tickgate.delivery.sender import Sender, SenderSettings
 from tickgate.delivery.spool.backlog import Backlog
 from tickgate.delivery.spool.committer import Committer
 from tickgate.delivery.spool.disk_queue import SpoolRules
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS, MAX_UNSTORED_RECORDS
 from tickgate.delivery.spool.record_queue import Batch
 from tickgate.kit.blocking import Worker
 from tickgate.kit.uplinks import Uplink
@@ -105,10 +104,10 @@ class Sink(Node):
         if port == AFTER_STATE:
             self._checkpoints.hold_back(backlog, msg.payload)
         if self.settings.spools:
-            self._committer.notice(unstored_count)
+            self._committer.notice(unstored_count == backlog.rules.early_records)
         self.sender.notice(unstored_count)
         self._admitted -= 1
-        if unstored_count >= MAX_UNSTORED_RECORDS or not self._admitted:
+        if unstored_count >= 2 * backlog.rules.early_records or not self._admitted:
             self._reconsider()
 
     def _handle_tick(self) -> None:
@@ -122,13 +121,13 @@ class Sink(Node):
     def _dead_letter(self, batch: Batch, reason: str) -> None:
         if self.settings.spools:
             self.backlog.dead_letter(batch, reason, self._clock.monotonic())
-            self._committer.notice(0)
+            self._committer.notice()
         else:
             self.backlog.ack(batch, {record.id for record in batch.records})
 
     def _store_aside(self) -> None:
         if self.settings.spools:
-            self._committer.notice(EARLY_COMMIT_RECORDS)
+            self._committer.notice(is_enough=True)
 
     def _note_stall(self, now: float) -> None:
         sender, backlog = self.sender, self.backlog
@@ -163,7 +162,7 @@ class Sink(Node):
         is_cut_off = self.sender.health.state == "down" and not self.sender.is_refused
         if self._admitted <= 0 or (not self.settings.spools and is_cut_off):
             self.hold_inputs()
-        elif self.backlog.unstored_count() >= MAX_UNSTORED_RECORDS:
+        elif self.backlog.unstored_count() >= 2 * self.backlog.rules.early_records:
             now = self._clock.monotonic()
             self._full_since = min(self._full_since, now)
             briefly = now < self._full_since + _BRIEF_S - TIMER_TOLERANCE_S

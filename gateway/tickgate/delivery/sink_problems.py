@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from tickgate.delivery.spool.backlog import Backlog
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS
 from tickgate.delivery.store.database import DEAD_LETTERS, LaneKey, Usage
 from tickgate.kit.uplinks import unwrapped
 from tickgate.observability.health import Problem
@@ -91,6 +90,6 @@ def _pressure(sender: "Sender", spools: bool, now: float) -> Iterator[tuple[str,
 
 def _is_still_full(backlog: Backlog) -> bool:
     in_memory = len(backlog) - backlog.stored_count()
-    return in_memory > EARLY_COMMIT_RECORDS // 4 or (
+    return in_memory > backlog.rules.early_records // 4 or (
         len(backlog) > 0 and backlog.stored_bytes() > backlog.max_bytes / 2
     )

@@ -61,6 +61,8 @@ class Driver:
 
     _shows_cold: ClassVar[bool] = False  # Whether it can be relied on to return WARMING_UP.
 
+    _if_away: ClassVar[str] = ""  # Sentences for when it does not answer, unless its source has `sleeps`.
+
     _later_requests: Mapping[str, bytes] = {}
     """I2C transfers that an older recording lacks, as a recording spells them, with the answers for a replay."""
 

@@ -104,7 +104,7 @@ class DeriveAcross(Derive):
         for lack in self._newest.lacks(now):
             for name in (name for name, needs in self._needs.items() if lack.name in needs):
                 label = self._newest.label(lack, self._homes[name].source if self._homes else "")
-                yield Fault(lack.text, lack.since, label, name)
+                yield Fault(lack.text, lack.since, label, name, lack.silent)
 
 
 class FilterAcross(Filter):
@@ -133,4 +133,4 @@ class FilterAcross(Filter):
 
     def _present_faults(self, now: float) -> Iterable[Fault]:
         yield from super()._present_faults(now)
-        yield from (Fault(lack.text, lack.since) for lack in self._newest.lacks(now))
+        yield from (Fault(lack.text, lack.since, silent=lack.silent) for lack in self._newest.lacks(now))

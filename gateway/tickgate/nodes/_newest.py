@@ -22,6 +22,7 @@ class Lack(NamedTuple):
     gateway: str
     text: str
     since: float  # Monotonic.
+    silent: str = ""  # The source that has gone silent, if that is the cause.
 
 
 class _Part(NamedTuple):
@@ -150,7 +151,8 @@ class Newest:
                     state = f"is older than {each.max_age_s:g} s" if came[name] else "has not come"
                 if now > since:
                     text = f"its input {self._spell(name, gateway)} {state}, so there is no result"
-                    yield Lack(name, gateway, f'{text}. Check "{each.source}", or raise `max_age`', since)
+                    silent = each.declarer or "" if gateway == self._gateway else ""
+                    yield Lack(name, gateway, f'{text}. Check "{each.source}", or raise `max_age`', since, silent)
 
     def _describe_misses(self, name: str, key: str, gateway: str) -> str:
         if name in self._hours:

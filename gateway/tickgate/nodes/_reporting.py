@@ -36,6 +36,7 @@ class Fault(NamedTuple):
     since: float  # Monotonic.
     source: str = ""
     field: str = ""  # The result that is missing for it, if any.
+    silent: str = ""  # The source whose silence is the cause, if any.
 
 
 class Diagnosing(ABC):

@@ -132,4 +132,4 @@ class AlarmWhen(Alarm):
         for lack in self._newest.lacks(now):
             if lack.name in self._needs:
                 label = self._newest.label(lack, self._home.source if self._home else "")
-                yield Fault(f"it is blind: {lack.text}", lack.since, label)
+                yield Fault(f"it is blind: {lack.text}", lack.since, label, silent=lack.silent)

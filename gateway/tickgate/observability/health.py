@@ -41,6 +41,7 @@ class Health:
     def __init__(self, kind: str, name: str, clock: Clock) -> None:
         self.state: Literal["starting", "up", "down"] = "starting"
         self.reason = ""
+        self.is_expected = False  # Whether it is down only as its owner said that it would be.
         self.failures = 0
         self.since = clock.monotonic()  # When it came into this state.
         self.last_good: float | None = None  # Monotonic.
@@ -59,6 +60,11 @@ class Health:
         self.last_good = self._clock.monotonic()
         if self.state != "up" or self._logged[0] != "up":
             self._change("up", "")
+
+    def expect(self, is_expected: bool) -> None:
+        """Before `down`."""
+        if self.is_expected != is_expected:
+            self.is_expected, self.since = is_expected, self._clock.monotonic()
 
     def down(self, reason: str) -> None:
         self.failures += 1
@@ -85,5 +91,7 @@ class Health:
             subject = f'{self._kind} "{self._name}"'
             if self.state == "up":
                 get_logger().info(f"{self._kind}.up", f"{subject} is working", **{self._kind: self._name})
+            elif self.is_expected:
+                get_logger().info(f"{self._kind}.asleep", f"{subject}: {self.reason}", **{self._kind: self._name})
             else:
                 get_logger().warning(f"{self._kind}.down", f"{subject}: {self.reason}", **{self._kind: self._name})

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from tickgate.config.analysis.memory import early_records
 from tickgate.config.plan import EdgePlan, GraphPlan, NodePlan, OutputPlan, SinkPlan, SourcePlan
 from tickgate.core import Node, Subgraph
 from tickgate.core.policies import Policy, block, coalesce, drop, latest
@@ -257,12 +258,19 @@ class Topology:
         if isinstance(source := self._kept.get(plan.name), ReadingSource):
             if plan.name in self.changes.retuned:
                 source.retune(settings)
+            if source.sleep:
+                source.sleep.set_timezone(self.plan.gateway.timezone)
             return source
         source = new_source(plan, settings, shared.buses, shared.spooler, shared.survey)
         if plan.driver.warm_up_s and plan.replay is None:
             from tickgate.devices.sources.warm_up import WarmUp
 
             source.warm_up = WarmUp(plan.driver, shared.machine.clock.monotonic, shared.buses.powered_s(plan.address))
+        source.if_away = plan.driver._if_away
+        if plan.sleeps and plan.replay is None:
+            from tickgate.devices.sources.sleep import Sleep
+
+            source.sleep = Sleep(plan.sleeps, self.plan.gateway.timezone, shared.machine.clock)
         source.count_skips_of(plan.driver if plan.replay is None else plan.replay.driver)
         if plan.is_split and not source.sensors:
             from tickgate.devices.sources.sensors import Sensors
@@ -274,10 +282,12 @@ class Topology:
 
     def _sink(self, plan: SinkPlan) -> Sink:
         shared, gateway, fields = self._shared, self.plan.gateway, self.plan.streams.get(plan.name, {})
+        early = early_records(self.plan, plan)
+        rules = SpoolRules(plan.spool_bytes or _UNSPOOLED_BYTES, plan.when_full, plan.live_first, early)
         if isinstance(sink := self._kept.get(plan.name), Sink):
+            sink.backlog.rules = rules  # Its records may have become wider.
             sink.sender.expect(fields)
             return sink
-        rules = SpoolRules(plan.spool_bytes or _UNSPOOLED_BYTES, plan.when_full, plan.live_first)
         clock_wait_s, spool = gateway.clock_wait if plan.spool_bytes else 0.0, shared.spooler.disk.path
         sender = SenderSettings(
             gateway.name,

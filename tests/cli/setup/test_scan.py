@@ -5,14 +5,12 @@ import pytest
 from support.gateway import json_lines, tickgate
 from support.process import Pty
 from support.shared import capture
-from tickgate.config.catalogue import working_drivers
 from tickgate.cli.setup.drivers import drivers_on
 from tickgate.devices.buses.serial.identity import SerialHardware
 from tickgate.devices.buses.serial.port import SerialPort
 from tickgate.devices.buses.usb.port import UsbHardware
 from tickgate.devices.buses.usb.sim import SimulatedUsb
 from tickgate.devices.machine import Machine
-from tickgate.kit import I2CDriver
 
 CHIPS = drivers_on("i2c")
 WITH_AN_ID = {"atlas_ezo", "bme280", "mcp9808", "mpu6050", "scd4x", "sht3x", "sht4x"}

@@ -37,7 +37,7 @@ def judge_running(plan: GraphPlan, status: dict[str, Any]) -> Iterator[Finding]:
                 continue
             if part["state"] == "paused":
                 yield Finding("warning", subject, "it is paused", f"tickgate resume {name}")
-            elif part.get("warming_up"):
+            elif part.get("warming_up") or part["state"] == "asleep":
                 yield Finding("ok", subject, part["reason"])
             elif part["state"] != "up":
                 yield Finding("warning", subject, "nothing has come from it yet", "wait, and see: tickgate status")

@@ -18,7 +18,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _PLOTTED = 8
 _RATE_SPAN_S = 30.0
 _COLOURS = {"up": "green", "down": "red", "stale": "yellow", "paused": "yellow", "starting": "yellow"}
-_COLOURS["warming up"] = _COLOURS["problem"] = _COLOURS["offline"] = "yellow"
+_COLOURS["warming up"] = _COLOURS["problem"] = _COLOURS["asleep"] = _COLOURS["offline"] = "yellow"
 _COLOURS["silent"] = "red"
 _TAKE_OVER, _HAND_BACK = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"  # Screen, cursor, wrapping.
 

@@ -45,6 +45,8 @@ def headline(status: Status) -> str:
         notes.append(f"{warming} source{'s' * (warming > 1)} warming up")
     if starting := sum(source["state"] == "starting" for source in status["sources"].values()) - warming:
         notes.append(f"{starting} source{'s' * (starting > 1)} yet to give a reading")
+    if asleep := sum(source["state"] == "asleep" for source in status["sources"].values()):
+        notes.append(f"{asleep} source{'s' * (asleep > 1)} asleep")
     uptime = f"up {spell_span(status['uptime_s'])}"
     return f"{printable(status['gateway'])}: {verdict} ({', '.join([uptime, *notes])})"
 

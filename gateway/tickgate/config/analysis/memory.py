@@ -9,7 +9,7 @@ from tickgate.config.analysis.streams import GUESSED_FIELDS, count_fields, count
 from tickgate.config.plan import EdgePlan, GraphPlan, SinkPlan
 from tickgate.config.toml.problems import Problems, quote
 from tickgate.core.edge import MAX_KEYS, RESERVE
-from tickgate.delivery.spool.limits import MAX_UNSTORED_RECORDS, WIDE_CHUNK_BYTES
+from tickgate.delivery.spool.limits import EARLY_COMMIT_BYTES, EARLY_COMMIT_RECORDS, ROW_RECORDS, WIDE_CHUNK_BYTES
 from tickgate.kit import Field, gauge
 from tickgate.kit.drivers import MAX_SENSORS, request_of
 from tickgate.kit.quantities import format_size
@@ -139,9 +139,17 @@ def sink_bytes(plan: GraphPlan, sink: SinkPlan) -> int:
     return _buffer_bytes(plan, sink) + _edges_bytes(plan, sink.edges)
 
 
+def early_records(plan: GraphPlan, sink: SinkPlan) -> int:
+    """Half of what the sink may hold in memory. A hub cannot know how wide its records are."""
+    origins = plan.streams.get(sink.name, {})
+    if _fleets(plan) & {source for source, _ in origins}:
+        return EARLY_COMMIT_RECORDS
+    return min(EARLY_COMMIT_RECORDS, max(ROW_RECORDS, EARLY_COMMIT_BYTES // _record_bytes(origins)))
+
+
 def _buffer_bytes(plan: GraphPlan, sink: SinkPlan) -> int:
     """A full one, and another on its way to the disk or the server."""
-    size = 2 * MAX_UNSTORED_RECORDS * _record_bytes(plan.streams[sink.name])
+    size = 2 * 2 * early_records(plan, sink) * _record_bytes(plan.streams[sink.name])
     if sink.type == "history":
         from tickgate.uplinks.history.uplink import History
 

@@ -10,7 +10,7 @@ from tickgate.config.toml.problems import Problems, quote
 if TYPE_CHECKING:
     from tickgate.config.sections.mqtt_feed import MqttFeed
 
-DEVICE_KEYS = ("every", "timeout", "fields", "replay")
+DEVICE_KEYS = ("sleeps", "every", "timeout", "fields", "replay")
 
 
 def refuse_device_keys(problems: Problems, path: KeyPath, table: Mapping[str, Any]) -> bool:

@@ -1,13 +1,13 @@
 """Checking the `[source.NAME]` tables."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tickgate.config.catalogue import DRIVERS
 from tickgate.config.fingerprints import fingerprint_of
 from tickgate.config.plan import OutputPlan, SimulationPlan, SourcePlan
 from tickgate.config.plugins import BrokenPlugin
@@ -45,6 +45,7 @@ class SourceOptions:
     tags: dict[str, str] = option({}, help="Text that each record carries.")
     sim: dict[str, Any] = option({}, help="Options of the simulated device, and scripted `values`.")
     enabled: bool = option(True, help="false keeps the table and leaves the device alone.")
+    sleeps: list[str] | None = option(None, help='When the device may be away each day, such as ["16:00", "09:00"].')
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ def plan_source(
     if (split_by := split_field_of(driver)) in fields and fields[split_by].kind == "gauge":
         fields[split_by] = replace(fields[split_by], kind="state")  # An id is no quantity.
     check_tags(reader.problems, path, common.tags)
+    sleeps = _hours(reader, (*path, "sleeps"), common.sleeps, driver)
     simulation = plan_simulation(reader, (*path, "sim"), driver, fields, common.sim)
     if address is None or not common.enabled:
         return None
@@ -123,7 +125,20 @@ def plan_source(
     plan = SourcePlan(name, driver, address, fields, every_s, timeout_s, common.tags, simulation, driver_name, replay)
     tunable = ("every", "tags") if plan.is_tunable else ()
     fingerprint = fingerprint_of(table, reader.folder_of(path), "enabled", *tunable)
-    return replace(plan, fingerprint=fingerprint, calibrations=calibrations)
+    return replace(plan, fingerprint=fingerprint, calibrations=calibrations, sleeps=sleeps)
+
+
+def _hours(reader: Reader, path: KeyPath, times: list[str] | None, driver: Driver) -> tuple[int, int] | None:
+    if times is None:
+        return None
+    if read_mode_of(type(driver)) not in ("polled", "streaming") or split_field_of(driver):
+        reader.problems.error(path, "only a single device that is asked, or that talks, can sleep")
+    found = [re.fullmatch(r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])", time.strip()) for time in times]
+    minutes = [int(each[1]) % 24 * 60 + int(each[2]) for each in found if each]
+    if len(times) == len(set(minutes)) == 2:
+        return minutes[0], minutes[1]
+    reader.problems.error(path, 'give two different local times, from and until, such as ["16:00", "09:00"]')
+    return None
 
 
 def _for_its_socket(reader: Reader, path: KeyPath, table: dict[str, Any], driver_type: type[Driver]) -> type[Driver]:

@@ -313,8 +313,8 @@ class Backlog:
 
     def _downsample_in_memory(self, unstored: list[Record]) -> None:
         """With no disk to take them, all but the newest records make room."""
-        if len(unstored) >= EARLY_COMMIT_RECORDS:
-            older = [self.times.correct(record) for record in unstored[: -EARLY_COMMIT_RECORDS // 4]]
+        if len(unstored) >= self.rules.early_records:
+            older = [self.times.correct(record) for record in unstored[: -self.rules.early_records // 4]]
             if merged := downsample(older, 2):
                 unstored[: len(older)] = merged
                 self.count_losses(merged=len(older) - len(merged))

@@ -8,7 +8,6 @@ from typing import NamedTuple, NoReturn
 
 from tickgate.core.clock import TIMER_TOLERANCE_S
 from tickgate.delivery.spool.backlog import Backlog
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS
 from tickgate.delivery.store.database import Store
 from tickgate.delivery.store.disk import Disk, DiskFault
 
@@ -41,9 +40,9 @@ class Committer:
             self._written_behind.append(backlog)
             self._attention.set()
 
-    def notice(self, unstored_count: int) -> None:
-        """A backlog that is written behind has taken a record."""
-        if not self._timing or unstored_count == EARLY_COMMIT_RECORDS:
+    def notice(self, is_enough: bool = False) -> None:
+        """A backlog that is written behind has taken a record, which may be just enough to be stored early."""
+        if not self._timing or is_enough:
             self._attention.set()
 
     def is_writing(self) -> bool:
@@ -102,6 +101,6 @@ class Committer:
     def _due(self, backlog: Backlog) -> float:
         if backlog.is_held:  # Its records go with a checkpoint, which is on its way.
             return asyncio.get_running_loop().time() + self._wait_s
-        if backlog.unstored_count() >= EARLY_COMMIT_RECORDS:
+        if backlog.unstored_count() >= backlog.rules.early_records:
             return -math.inf
         return backlog.unstored_since() + self._wait_s

@@ -14,7 +14,14 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Literal
 
 from tickgate.delivery.spool.downsample import collapse, downsample
-from tickgate.delivery.spool.limits import CHUNK_RECORDS_AT_ONCE, LOAD_RECORDS, ROW_CHARS, ROW_RECORDS, WIDE_CHUNK_BYTES
+from tickgate.delivery.spool.limits import (
+    CHUNK_RECORDS_AT_ONCE,
+    EARLY_COMMIT_RECORDS,
+    LOAD_RECORDS,
+    ROW_CHARS,
+    ROW_RECORDS,
+    WIDE_CHUNK_BYTES,
+)
 from tickgate.delivery.store.database import (
     DEAD_LETTERS,
     EVENTS,
@@ -49,6 +56,7 @@ class SpoolRules:
     max_bytes: int
     when_full: Literal["blur", "drop_oldest"] = "blur"
     live_first: bool = False
+    early_records: int = EARLY_COMMIT_RECORDS  # So many in memory are stored at once, and twice as many fill the sink.
 
 
 @dataclass

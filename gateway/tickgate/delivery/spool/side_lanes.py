@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from tickgate.delivery.spool.backlog import Backlog
 from tickgate.delivery.spool.downsample import downsample
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS, MAX_UNSTORED_RECORDS
+from tickgate.delivery.spool.limits import MAX_UNSTORED_RECORDS
 from tickgate.delivery.spool.record_queue import InFlight, RecordQueue
 from tickgate.delivery.store.database import DEAD_LETTERS
 from tickgate.readings import Record
@@ -64,9 +64,10 @@ class SideLanes:
     def settle(self) -> None:
         """After adding. Holding the sink's inputs would stall every topic, so with no disk these lanes give way."""
         lanes = self._backlog.side_lanes.values()
-        while (count := sum(len(lane.unstored) for lane in lanes)) > MAX_UNSTORED_RECORDS:
+        early = self._backlog.rules.early_records
+        while (count := sum(len(lane.unstored) for lane in lanes)) > min(2 * early, MAX_UNSTORED_RECORDS):
             self._shrink(max(lanes, key=lambda lane: len(lane.unstored)))
-        if count >= EARLY_COMMIT_RECORDS:
+        if count >= early:
             next(lane for lane in lanes if lane.unstored).unstored_since = -math.inf
         self._on_added()
 

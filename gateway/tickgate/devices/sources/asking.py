@@ -100,7 +100,7 @@ class AskingSource(StreamingSource):
             self._silence.reschedule(asyncio.get_running_loop().time())
         else:
             self.was_missing = False
-            self._fail(self._explain_silence())
+            self._note_failure(self._explain_silence(), is_away=True)
 
     def _check_silence(self) -> None:
         """Silence between requests is no fault."""

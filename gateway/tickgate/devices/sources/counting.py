@@ -96,9 +96,9 @@ class CountingSource(PinSource, Stateful):
         self._drop_waiting()
         super().on_stop()
 
-    def _fail(self, reason: str) -> None:
+    def _fail(self, reason: str, *, is_expected: bool = False) -> None:
         self._drop_waiting()
-        super()._fail(reason)
+        super()._fail(reason, is_expected=is_expected)
 
     def _make_record(self, values: Values, now_ns: int) -> Record | None:
         count = values.get(TOTAL)

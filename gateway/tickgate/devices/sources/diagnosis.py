@@ -56,6 +56,9 @@ class Judged(Protocol):
     def name(self) -> str: ...
 
     @property
+    def is_asleep(self) -> bool: ...
+
+    @property
     def warming(self) -> "WarmUp | None": ...
 
     @property
@@ -94,7 +97,7 @@ class Diagnosis:
     def by_field(self) -> dict[str, Problem]:
         """The problem that each field is part of. One of the whole source is also under the empty name."""
         source = self._source
-        if source.is_paused or (source.ended.is_set() and not self._is_down):
+        if source.is_paused or source.is_asleep or (source.ended.is_set() and not self._is_down):
             return {}
         if warming := source.warming:
             text = "it never finishes warming up. Check its power supply, which may be making it restart."
@@ -122,7 +125,8 @@ class Diagnosis:
     def _judge(self, name: str, field: Field, pace: Pace) -> Staleness | None:
         source, now = self._source, self._now
         if source.is_paused or self._is_down or source.warming:
-            cause = f"the source is {'paused' if source.is_paused else 'down' if self._is_down else 'warming up'}"
+            away = "asleep" if source.is_asleep else "down"
+            cause = f"the source is {'paused' if source.is_paused else away if self._is_down else 'warming up'}"
             return Staleness(cause, "", source.health.since, False) if pace.arrivals else None
         refused = None if pace.refused is None or is_blank(pace.refused) else pace.refused
         stale_at = self._stale_at(pace, refused) if pace.arrivals else self._missed_at(field, refused)

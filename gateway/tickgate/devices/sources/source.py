@@ -25,6 +25,7 @@ from tickgate.readings.timekeeper import STEP_NS
 
 if TYPE_CHECKING:
     from tickgate.devices.sources.diagnosis import Diagnosis
+    from tickgate.devices.sources.sleep import Sleep
     from tickgate.devices.sources.stale_log import StaleLog
     from tickgate.devices.sources.warm_up import WarmUp
 
@@ -57,6 +58,8 @@ class Splitting(Protocol):
 class Source(Node):
     widest = 0  # The most values that a record has had, where only other gateways decide that.
     warm_up: "WarmUp | None" = None
+    sleep: "Sleep | None" = None
+    if_away = ""  # What else to say when its device does not answer.
     sensors: Splitting | None = None
     silence_fix = "Check the device, its power and its wiring. If it speaks only on change, set `timeout = false`."
 
@@ -174,6 +177,10 @@ class Source(Node):
         is_holding = self.warm_up and self.warm_up.is_holding and self.health.state != "down" and not self.is_paused
         return self.warm_up if is_holding else None
 
+    @property
+    def is_asleep(self) -> bool:
+        return self.health.state == "down" and self.health.is_expected
+
     def diagnose(self, now: float) -> "Diagnosis | None":
         """None while nothing is late, so that a healthy gateway never imports the diagnosis."""
         notes = self.freshness
@@ -228,9 +235,10 @@ class Source(Node):
     def ask_for_reading(self) -> None:
         """Out of turn, if the device is one that can be asked."""
 
-    def _fail(self, reason: str) -> None:
+    def _fail(self, reason: str, *, is_expected: bool = False) -> None:
         self.freshness.interrupt(self._clock.monotonic())
         self.freshness.fruitless = self.reopened_at = None
+        self.health.expect(is_expected)
         self.health.down(reason)
         if self.trace:
             self.trace("failure", reason)

@@ -56,6 +56,8 @@ async def read(gateway: Gateway, source: str, timeout_s: float) -> dict[str, Any
         if (warming := found.warming) and loop.time() + warming.left_s >= deadline and not found.is_failing():
             raise StillWarming(f"source {quote(source)}: {warming.describe()}. Try again then.")
         if found.health.failures >= failures + _TRIES or loop.time() >= deadline:
+            if found.is_asleep:
+                raise StillWarming(f"source {quote(source)}: {found.health.reason}. Try again then.")
             silence = f"no reading within {timeout_s:g} s. If it warms up or speaks seldom, raise --timeout."
             raise no_reading(found, silence)
         if loop.time() >= ask_at:

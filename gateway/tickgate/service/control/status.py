@@ -7,7 +7,6 @@ from tickgate.config.analysis.memory import budget_bytes, worst_case_bytes
 from tickgate.config.plan import SinkPlan, SourcePlan
 from tickgate.core import Edge
 from tickgate.delivery.sink import Sink
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS
 from tickgate.devices.sources.source import Source, with_sensors
 from tickgate.kit.uplinks import unwrapped
 from tickgate.observability.health import Problem
@@ -116,7 +115,7 @@ def _source(plan: SourcePlan, source: Source, now: float) -> dict[str, Any]:
     read_at = source.roster.heard_at if hasattr(source, "roster") else source.read_at
     return {
         "driver": plan.driver_name,
-        "state": "paused" if source.is_paused else state,
+        "state": "paused" if source.is_paused else "asleep" if source.is_asleep else state,
         "reason": problems[0].text if problems else warming.describe() if warming else source.health.reason,
         "warming_up": warming is not None,
         "age_s": None if read_at is None else round(now - read_at, 3),
@@ -195,5 +194,5 @@ def _hours_left(sink: Sink, now: float, has_disk: bool) -> float | None:
         record_bytes = _STORED_RECORD_BYTES + _STORED_NUMBER_BYTES * (len(newest.values) + 6 * len(newest.stats or ()))
     records_an_hour = max(1, sink.get_counts().messages) / (now - sink.started_at) * 3600
     if not has_disk:
-        return round(max(0, EARLY_COMMIT_RECORDS - len(backlog) + backlog.stored_count()) / records_an_hour, 4)
+        return round(max(0, backlog.rules.early_records - len(backlog) + backlog.stored_count()) / records_an_hour, 4)
     return round(max(0.0, backlog.max_bytes - backlog.stored_bytes()) / record_bytes / records_an_hour, 2)

@@ -20,11 +20,12 @@ _MOST_FOR_ONE = 8  # On a hub, a node can fail for each of thousands of sources.
 def rule_problems(watch: RuleWatch, running: Sequence[Source], now: float) -> list[Problem]:
     sources = {source.name: source for source in with_sensors(running)}
     working = {name for name, source in sources.items() if source.counts.emitted and not source.stale_fields(now)}
+    asleep = {source.name for source in running if source.is_asleep}
     problems = []
     for plan in watch.upstream_first:
         node = watch.nodes[plan.name]
         blindness = Blindness(watch, sources, plan.name, now)
-        found = [*dict.fromkeys(_own(node, now)), *blindness.of_node(plan)]
+        found = [*dict.fromkeys(_own(node, now, asleep)), *blindness.of_node(plan)]
         found = found or [*blindness.of_results(plan), *_starved(watch, plan, working, now)]
         if not found and node.get_counts().messages:
             working.add(plan.name)
@@ -37,10 +38,11 @@ def rule_problems(watch: RuleWatch, running: Sequence[Source], now: float) -> li
     return problems
 
 
-def _own(node: Node, now: float) -> Iterator[Finding]:
+def _own(node: Node, now: float, asleep: set[str]) -> Iterator[Finding]:
     yield from failures_of(node, now)
     for fault in node._present_faults(now) if isinstance(node, Diagnosing) else ():
-        yield fault.text, fault.since
+        if fault.silent not in asleep:
+            yield fault.text, fault.since
     if (losses := node._runner.losses) and losses.is_recent(now):
         dropped = f"it has dropped {losses.count:,} record{'s' * (losses.count > 1)} of late: {losses.cause}"
         yield f"{dropped}. Check its settings, and the parts that it feeds", losses.since

@@ -91,6 +91,7 @@ class HealthCheck(LifecycleListener):
             self._was_clock_right, self._synced_at = True, now
         if is_calm:
             return
+        self._named_at |= {("source", each.name): now for each in self._gateway.topology.sources if each.is_asleep}
         self._held_at |= {source.name: now for source in self._gateway.topology.sources if source.has_outbox()}
         for problem in problems:
             self._named_at[problem.kind, problem.name] = now

@@ -68,7 +68,7 @@ export function spellRate(perSecond) {
 // One word for a source, a node, an output or a sink. A part with a problem is never called up.
 export function stateOf(status, name) {
   const each = [status.sources, status.nodes, status.outputs, status.sinks].find((all) => Object.hasOwn(all, name))[name];
-  if (each.state === "down" || each.state === "paused") return each.state;
+  if (["down", "paused", "asleep"].includes(each.state)) return each.state;
   if (each.warming_up) return "warming up";
   if (status.alarms.some((alarm) => alarm.node === name)) return "alarm";
   const values = Object.keys(each.values ?? {});
