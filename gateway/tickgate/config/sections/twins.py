@@ -8,7 +8,7 @@ from tickgate.config.toml.tables import Reader
 from tickgate.devices.buses.usb_identity import UsbIdentity
 from tickgate.devices.recordings.format import RecordingError
 from tickgate.devices.recordings.reader import Recording
-from tickgate.kit.drivers import Driver, UsbDevice, bus_name_of
+from tickgate.kit.drivers import Driver, bus_name_of
 
 _SERIAL_KEYS = {"port", "host", "baud", "data_bits", "parity", "stop_bits", "settle", "interface"}
 _ADAPTER_KEYS = {"usb_id", "serial_number", "socket"}
@@ -16,7 +16,7 @@ _ADAPTER_KEYS = {"usb_id", "serial_number", "socket"}
 
 def means_twin(reader: Reader, path: KeyPath, table: dict[str, Any], twin: type[Driver]) -> bool:
     """A mistake in a key is left for that key's own check to report."""
-    usb_ids = twin.usb_ids if issubclass(twin, UsbDevice) else ()
+    usb_ids = getattr(twin, "usb_ids", ())
     if usb_ids and str(table.get("port", "")).startswith("/dev/hidraw"):
         reader.problems.error((*path, "port"), "this is its own USB socket, which needs no `port`. Remove the key")
     if table.keys() & _SERIAL_KEYS or (not usb_ids and table.keys() & _ADAPTER_KEYS):
