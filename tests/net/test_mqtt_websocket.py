@@ -5,12 +5,14 @@ import hashlib
 import re
 import socket
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
 
 from support.mosquitto import Link, Mosquitto, Subscriber, connected, refusal, scripted_broker
 from support.servers import free_port, wait_until
+from support.tinyproxy import tinyproxy
 from tickgate.kit.options import OptionError
 from tickgate.kit.uplinks import Accepted
 from tickgate.net.mqtt.connection import Connection
@@ -64,6 +66,18 @@ def test_large_messages_go_and_come_whole(web):
         link.idle_until(lambda: heard and subscriber.messages)
         link.run(connection.close())
     assert (subscriber.messages, [each.payload for each in heard]) == ([("up", up)], [down])
+
+
+def test_a_proxy_that_allows_one_port_carries_the_websocket(web, tmp_path):
+    secret, allowed = tmp_path / "secret", f"ConnectPort {urlsplit(web.wss).port}"
+    with tinyproxy(tmp_path, allowed, "BasicAuth shed hunter2") as proxy:
+        options = {"proxy": f"shed@{proxy}", "proxy_password_file": secret}
+        assert "proxy_password_file" in refusal(web.ws, **options)
+        secret.write_text("hunter2\n")
+        assert f"proxy {proxy} answered 403" in refusal(web.broker.url, **options)
+        with connected(web.wss, **options, **web.trust) as link:
+            assert link.send([record(0)]) == Accepted()
+    assert f"CONNECT {urlsplit(web.wss).netloc}" in (tmp_path / "proxy.log").read_text()
 
 
 def test_a_wrong_scheme_names_the_right_one(web):

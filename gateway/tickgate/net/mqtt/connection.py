@@ -14,7 +14,7 @@ from paho.mqtt.enums import MQTTErrorCode
 from tickgate import __version__
 from tickgate.kit.uplinks import RunBlocking
 from tickgate.net.mqtt import reasons
-from tickgate.net.mqtt.dial import LinkError, dial, load_credentials, look_up
+from tickgate.net.mqtt.dial import LinkError, dial, load_credentials, look_up, tunnel
 from tickgate.net.mqtt.messages import MAX_PACKET_BYTES, Publish
 from tickgate.net.mqtt.options import BrokerOptions
 from tickgate.net.mqtt.socket_buffer import BufferedClient, SocketBuffer
@@ -105,9 +105,13 @@ class Connection:
         """Log in and subscribe, or raise LinkError and leave nothing open."""
         password, tls = await load_credentials(self._options, run_blocking, _CONNECT_TIMEOUT_S)
         address = self._options.address
-        endpoints = await look_up(address, run_blocking)
-        deadline = self._loop.time() + _CONNECT_TIMEOUT_S
-        sock = await dial(address.host, endpoints, tls, run_blocking, _CONNECT_TIMEOUT_S)
+        if self._options.via:
+            sock = await tunnel(self._options.via, address, tls, run_blocking, _CONNECT_TIMEOUT_S)
+            deadline = self._loop.time() + _CONNECT_TIMEOUT_S
+        else:
+            endpoints = await look_up(address, run_blocking)
+            deadline = self._loop.time() + _CONNECT_TIMEOUT_S
+            sock = await dial(address.host, endpoints, tls, run_blocking, _CONNECT_TIMEOUT_S)
         self._buffer = self._client.buffer = self._buffer_for(sock)
         try:
             if username := self._options.username or address.username:

@@ -3,9 +3,9 @@
 import socket
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tickgate.kit.secrets import CredentialError, read_secret
 from tickgate.kit.uplinks import RunBlocking
@@ -13,6 +13,9 @@ from tickgate.net.mqtt.options import BrokerOptions
 from tickgate.net.tcp import open_socket
 from tickgate.net.tls import client_context, explain_certificate_error
 from tickgate.net.url import ServerAddress, read_address
+
+if TYPE_CHECKING:
+    from tickgate.net.proxy import Proxy
 
 _LOOKUP_TIMEOUT_S = 6.0  # The resolver gives a dead name server 5 s before it asks the next.
 _MARGIN_S = 0.5  # The socket times out first, so the worker is free for the next attempt.
@@ -65,11 +68,25 @@ async def dial(
 ) -> socket.socket:
     """A non-blocking socket to the first of `endpoints` that answers, past its TLS handshake."""
     deadline = time.monotonic() + timeout_s
+    return await _open(lambda: open_socket(host, endpoints, tls, deadline), run_blocking, timeout_s)
+
+
+async def tunnel(
+    proxy: "Proxy", address: ServerAddress, tls: ssl.SSLContext | None, run_blocking: RunBlocking, timeout_s: float
+) -> socket.socket:
+    """As `dial`, but through the proxy, which looks the broker's name up."""
+    from tickgate.net.proxy import ProxyError
+
+    try:
+        return await _open(lambda: proxy.tunnel(address, tls, timeout_s), run_blocking, _LOOKUP_TIMEOUT_S + timeout_s)
+    except (ProxyError, CredentialError) as error:
+        raise LinkError(str(error)) from None
+
+
+async def _open(connect: Callable[[], socket.socket], run_blocking: RunBlocking, timeout_s: float) -> socket.socket:
     opened: Future[socket.socket] = Future()
     try:
-        await run_blocking(
-            lambda: opened.set_result(open_socket(host, endpoints, tls, deadline)), timeout_s + _MARGIN_S
-        )
+        await run_blocking(lambda: opened.set_result(connect()), timeout_s + _MARGIN_S)
     except BaseException as error:
         opened.add_done_callback(lambda late: late.result().close())  # The worker may yet succeed, for nobody.
         if isinstance(error, OSError):

@@ -2,15 +2,18 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
 from tickgate.kit.options import Duration, OptionError, Size, option
 from tickgate.kit.secrets import check_secret_options
 from tickgate.net.tls import check_tls_options
 from tickgate.net.url import PASSWORD_IN_URL, UNREAD, ServerAddress, address_of, check_login, is_url_kept_apart
+
+if TYPE_CHECKING:
+    from tickgate.net.proxy import Proxy
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _MAX_NAME_CHARACTERS = 1000
@@ -33,6 +36,10 @@ class BrokerOptions:
     url_file: Path | None = option(None, help="a file, or a systemd credential, that holds the url")
     url_env: str | None = option(None, help="an environment variable that holds the url", secret=True)
     alpn: str | None = option(None, help='the protocol to name in the TLS handshake, such as "x-amzn-mqtt-ca"')
+    _: KW_ONLY
+    proxy: str = option("", help="an HTTP proxy to go through: http://host:3128, or http://user@host:3128", secret=True)
+    proxy_password_file: Path | None = option(None, help="a file, or a systemd credential, with the proxy's password")
+    proxy_password_env: str | None = option(None, help="an environment variable with the proxy's password", secret=True)
 
     def __post_init__(self) -> None:
         is_apart = is_url_kept_apart(self.url, self.url_file, self.url_env, _URL_HELP)
@@ -47,9 +54,18 @@ class BrokerOptions:
         check_login(address, self.username, self.password_file, self.password_env)
         if address.password and not (self.username or address.username):
             raise OptionError("url", "a password needs a user; set username")
+        self.via: Proxy | None = None
+        if self.proxy or self.proxy_password_file or self.proxy_password_env:
+            from tickgate.net.proxy import proxy_of
+
+            self.via = proxy_of(self.proxy, self.proxy_password_file, self.proxy_password_env)
 
     def warnings(self) -> dict[str, str]:
-        return {"url": PASSWORD_IN_URL} if self.url and self.address.password else {}
+        warnings = {"url": PASSWORD_IN_URL} if self.url and self.address.password else {}
+        if not self.via and (self.proxy_password_file or self.proxy_password_env):
+            key = "proxy_password_file" if self.proxy_password_file else "proxy_password_env"
+            warnings[key] = "is not used, since there is no proxy"
+        return warnings | (self.via.warnings() if self.via else {})
 
     def retain_advice(self) -> str:
         return "Allow them on the broker."

@@ -109,6 +109,13 @@ def test_wildcards_or_values_name_the_device(topic_filter, keys, topic, payload,
     assert (values.pop(SENSOR_ID, None), [*values]) == (device, [field])
 
 
+def test_check_warns_of_a_password_and_refuses_one_client_id_for_two_connections():
+    table = '[source.{}]\ndriver = "mqtt_json"\nurl = "mqtt://{}:pw@b"\ntopic = "t"\nclient_id = "me"\n'.format
+    assert "holds a password" in str(parse_graph(table("one", "pi") + table("two", "pi")).warnings)
+    with pytest.raises(InvalidGraph, match="evict"):
+        parse_graph(table("one", "pi") + table("two", "other"))
+
+
 def test_a_gateways_own_record_does_not_go_round():
     assert decode("a", '[{"gateway":"g","source":"s","id":"1","values":{"t":1}}]') is None
 

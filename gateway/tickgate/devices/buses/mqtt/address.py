@@ -38,6 +38,9 @@ class MqttAddress(Address):
 
     @classmethod
     def check_sharing(cls, users: Sequence[BusUser[Any, Any]], problems: Problems) -> None:
+        for user in users:
+            for key, warning in user.driver.warnings().items():
+                problems.warn((*user.path, key), warning)
         first: dict[object, BusUser[Any, Any]] = {}
         for user in (user for user in users if user.driver.client_id):
             driver = user.driver
