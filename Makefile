@@ -55,6 +55,7 @@ $(VENV)/.runtime: pyproject.toml systemd/tickgate.service | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml systemd/tickgate.service | $(BIN)/python
+$(VENV)/.dev: pyproject.toml tests/apart.txt systemd/tickgate.service | $(BIN)/python
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/apart -r tests/apart.txt
 	@touch $@ $(VENV)/.runtime

@@ -26,6 +26,13 @@ def mqtt_bytes(options: "BrokerOptions", messages: Sequence["Publish"], idle_s: 
     return pings + _exchange(sent, [back + _PUBACK_BYTES] * len(messages), uses_tls) if messages else pings
 
 
+def unacknowledged_bytes(options: "BrokerOptions", messages: Sequence["Publish"], *, is_echoed: bool) -> int:
+    """The messages at QoS 0 with a ping behind them, and the same back again if the sender subscribes to them."""
+    sent = sum(_PUBLISH_BYTES - 2 + len(message.topic.encode()) + len(message.payload) for message in messages)
+    replies = [sent, _PING_BYTES] if is_echoed else [_PING_BYTES]
+    return _exchange(sent + _PING_BYTES, replies, options.address.uses_tls) if messages else 0
+
+
 def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool, has_proxy: bool = False) -> int:
     opening = _CONNECTION_SEGMENTS * _HEADER_BYTES + uses_tls * _TLS_HANDSHAKE_BYTES if connects else 0
     if has_proxy and not uses_tls:

@@ -116,6 +116,7 @@ class BufferedClient(Client):
 
     buffer: SocketBuffer
     on_puback: Callable[[int, int], None]  # Takes the packet's id and its reason code, in place of `on_publish`.
+    pings = pongs = 0  # So far.
 
     def __init__(self, client_id: str, protocol: str, subscription: Subscription | None) -> None:
         version = MQTTProtocolVersion.MQTTv5 if protocol == "5" else MQTTProtocolVersion.MQTTv311
@@ -174,6 +175,14 @@ class BufferedClient(Client):
 
     def ping(self) -> None:
         self._send_pingreq()
+
+    def _send_pingreq(self) -> MQTTErrorCode:
+        self.pings += 1
+        return super()._send_pingreq()
+
+    def _handle_pingresp(self) -> MQTTErrorCode:
+        self.pongs += 1
+        return super()._handle_pingresp()
 
     def awaits_pong(self) -> bool:
         return self._ping_t != 0

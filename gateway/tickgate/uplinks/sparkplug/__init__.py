@@ -1,0 +1,1 @@
+"""The `sparkplug` sink type."""

@@ -1,0 +1,1 @@
+"""The `thingsboard` sink type."""
