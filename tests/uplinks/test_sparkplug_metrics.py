@@ -135,6 +135,9 @@ def test_another_gateways_source_is_a_device_whose_changes_leave_the_node_alone(
     kinds = ["DBIRTH", "DDATA", "DDEATH", "DBIRTH", "DDATA"]
     assert shed.host.story() == ["NBIRTH", *[f"{kind} north%2F2:air" for kind in kinds]]
     assert shed.host.present() == {"north%2F2:air": {"a%2Fb": 1.0, "c": 2.0}}
+    assert [*shed.wait(6)] == ["north%2F2:air", "air"]
+    shed.silent_gateways = lambda: ["north/2"]
+    assert [*shed.wait(1)] == ["air"]
 
 
 def test_a_metric_of_two_types_is_text_from_then_on(shed):

@@ -14,8 +14,9 @@ from support.mosquitto import Link, Mosquitto, scripted_broker
 from support.records import record
 from support.servers import PATIENCE_S, wait_until
 from support.thingsboard import LIMITS, NO_RATES, Platform
-from tickgate.kit import Accepted, OptionError, Rejected, Stats
+from tickgate.kit import Accepted, GatewayView, OptionError, Rejected, Stats, UplinkContext
 from tickgate.uplinks.thingsboard import link as link_module
+from tickgate.uplinks.thingsboard.devices import Devices
 from tickgate.uplinks.thingsboard.limits import Limits
 from tickgate.uplinks.thingsboard.telemetry import Packer, Times
 from tickgate.uplinks.thingsboard.uplink import ThingsBoard
@@ -95,6 +96,23 @@ def test_a_plain_devices_token_is_named_as_such(platform):
     platform.limits = {key: value for key, value in LIMITS.items() if key != "gatewayRateLimits"}
     with platform.link() as link:
         assert 'Turn on "Is gateway"' in link.run(link.uplink.probe(link.context)).reason
+
+
+def test_a_silent_gateways_source_is_disconnected_until_its_next_record():
+    view = GatewayView()
+    devices = Devices(UplinkContext(gateway="hub", sink="tb", run_blocking=None, view=lambda: view), None, "default")
+
+    def answered(messages):
+        devices.note(messages := [replace(each, accepted=True) for each in messages])
+        return [each.topic.rpartition("/")[2] for each in messages]
+
+    for at in 0, 10:
+        assert answered(devices.greetings({"shed/air": [record(1, n=1.0)]}, at)) == ["connect"]
+        assert answered(devices.review(at + 2)) == []
+        view.silent_gateways = lambda: ["shed"]
+        assert answered(devices.review(at + 3)) == ["disconnect"]
+        del view.silent_gateways
+        assert answered(devices.review(at + 4)) == []
 
 
 def scripted(answer, login=0):

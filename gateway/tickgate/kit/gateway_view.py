@@ -35,6 +35,10 @@ class GatewayView:
         """The fields that have a value, and are not stale. None if the gateway cannot tell."""
         return None
 
+    def silent_gateways(self) -> Collection[str]:
+        """On a hub, the other gateways that have fallen silent."""
+        return ()
+
     def has_sink(self, sink: str) -> bool:
         """False for a sink that a reload has removed or renamed. It runs on until its last records are sent."""
         return True

@@ -28,9 +28,10 @@ def mqtt_bytes(options: "BrokerOptions", messages: Sequence["Publish"], idle_s: 
 
 def unacknowledged_bytes(options: "BrokerOptions", messages: Sequence["Publish"], *, is_echoed: bool) -> int:
     """The messages at QoS 0 with a ping behind them, and the same back again if the sender subscribes to them."""
+    out, back = _WEBSOCKET_FRAME_BYTES if options.address.is_websocket else (0, 0)
     sent = sum(_PUBLISH_BYTES - 2 + len(message.topic.encode()) + len(message.payload) for message in messages)
-    replies = [sent, _PING_BYTES] if is_echoed else [_PING_BYTES]
-    return _exchange(sent + _PING_BYTES, replies, options.address.uses_tls) if messages else 0
+    replies = [back + sent, back + _PING_BYTES] if is_echoed else [back + _PING_BYTES]
+    return _exchange(out + sent + _PING_BYTES, replies, options.address.uses_tls) if messages else 0
 
 
 def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool, has_proxy: bool = False) -> int:

@@ -94,6 +94,11 @@ class UplinkView(GatewayView):
         rules = self._topology.rules
         return NodeValues(rules, self._topology.origins, self._now).stale if rules else {}
 
+    def silent_gateways(self) -> Collection[str]:
+        members = [each for roster in self._topology.rosters for each in roster.members.items()]
+        heard = {name for name, member in members if member.silent_at is None}
+        return {name for name, _ in members} - heard
+
     def has_sink(self, sink: str) -> bool:
         return any(each.name == sink for each in self._topology.plan.sinks)
 

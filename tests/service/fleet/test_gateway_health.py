@@ -25,6 +25,7 @@ def test_each_gateway_is_judged_by_its_own_pace():
         assert (hub.states(), hub.problems()) == ({"fast": "up", "slow": "up"}, [])
         await asyncio.sleep(35)
         assert hub.states() == {"fast": "silent", "slow": "up"}
+        assert hub.gateway.topology.sinks[0].settings.sender.view().silent_gateways() == {"fast"}
         assert hub.problems()[0].startswith('the fleet: gateway "fast" is silent: its records have stopped')
         await asyncio.sleep(1700)
         assert hub.states()["slow"] == "up"

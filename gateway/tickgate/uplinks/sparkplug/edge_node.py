@@ -89,21 +89,22 @@ class EdgeNode:
         view = self._context.view()
         self._follow_graph(view)
         self._take_alarms(view, now)
-        deaths, updates = [], {}
+        deaths, updates, silent = [], {}, view.silent_gateways()
         for key, device in list(self._devices.items()):
-            if not (device.is_own or device.needs_review):
+            if not (device.is_own or device.needs_review or (device.is_alive and device.gateway in silent)):
                 continue
             is_settled = now.s - device.backlog_sent_at >= _BACKLOG_OVER_S
             is_quiet = now.s - device.sent_at >= _LINGER_S
             if is_settled and view.has_sink(self._context.sink):
                 self._prune(device, view)
                 device.needs_review = False
-            if device.series and self._is_up(device):
+            if device.series and self._is_up(device, silent):
                 updates[device] = list(self._refresh(device, view, is_settled))
             elif is_quiet or not device.series:
-                device.forget_the_present()
-                deaths += [device] if device.is_alive else []
-                device.is_alive = False
+                if device.is_alive:
+                    device.is_alive = False
+                    device.forget_the_present()
+                    deaths.append(device)
                 if not device.series:
                     del self._devices[key]
         messages = [] if self.owes_birth else [self.messages.death(device, now.ms) for device in deaths]
@@ -223,8 +224,10 @@ class EdgeNode:
         if declared and declared.unit != series.unit and series.name != metric_name(stream, f"{field}_count"):
             series.unit, series.time_ms, series.is_current, device.has_changed = declared.unit, 0, False, True
 
-    def _is_up(self, device: Device) -> bool:
-        source = self._context.sources.get(device.source) if device.is_own else None
+    def _is_up(self, device: Device, silent_gateways: Collection[str]) -> bool:
+        if not device.is_own:
+            return device.is_alive and device.gateway not in silent_gateways  # Only a record brings it back.
+        source = self._context.sources.get(device.source)
         return source is None or source.is_up()
 
     def _device(self, gateway: str, source: str) -> Device:

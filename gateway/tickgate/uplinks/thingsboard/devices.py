@@ -17,7 +17,8 @@ _MAX_DEVICES = 10_000  # Past that, the oldest are forgotten, and connected agai
 
 @dataclass(slots=True)
 class _Device:
-    source: str | None  # None for another gateway's, whose state is not known.
+    gateway: str
+    source: str
     example: tuple[str | None, str]  # A stream and a field that it has.
     is_in_graph: bool | None = None  # None until that is looked up.
     is_connected: bool = False
@@ -39,8 +40,8 @@ class Devices:
         messages = []
         for name, records in records_by_device.items():
             record = records[-1]
-            source = record.source if record.gateway == self._context.gateway else None
-            device = self._devices.pop(name, None) or _Device(source, (record.stream, next(iter(record.values), "")))
+            example = record.stream, next(iter(record.values), "")
+            device = self._devices.pop(name, None) or _Device(record.gateway, record.source, example)
             self._devices[name], device.sent_at = device, now
             if not device.is_connected:
                 messages.append(telemetry.connect(name, self._profile))
@@ -54,14 +55,12 @@ class Devices:
     def review(self, now: float) -> Iterator[Message]:
         view = self._context.view()
         self._follow_graph(view)
+        silent = view.silent_gateways()
         for name, device in self._devices.items():
-            if device.source is None or device.is_refused:
+            if device.is_refused:
                 continue
-            if device.is_in_graph is None:
-                place = self._context.gateway, device.source, *device.example
-                device.is_in_graph = view.can_reach(self._context.sink, *place)
-            source = self._context.sources.get(device.source)
-            is_up = device.is_in_graph and (source is None or source.is_up())
+            is_own = device.gateway == self._context.gateway  # Only a record brings another gateway's back.
+            is_up = self._is_up(device, view) if is_own else device.is_connected and device.gateway not in silent
             if is_up and not device.is_connected:
                 yield telemetry.connect(name, self._profile)
             elif device.is_connected and not is_up and now - device.sent_at >= _LINGER_S:
@@ -78,6 +77,12 @@ class Devices:
                 device.is_refused |= message.refusal is not None
                 device.tags = {}
 
+    def _is_up(self, device: _Device, view: GatewayView) -> bool:
+        if device.is_in_graph is None:
+            device.is_in_graph = view.can_reach(self._context.sink, device.gateway, device.source, *device.example)
+        source = self._context.sources.get(device.source)
+        return device.is_in_graph and (source is None or source.is_up())
+
     def _follow_graph(self, view: GatewayView) -> None:
         shape = list(self._context.sources.values())  # Each reload makes new views.
         if shape == self._shape or not view.has_sink(self._context.sink):
@@ -89,4 +94,4 @@ class Devices:
             if fields and not isinstance(self._context.sources.get(source), ReceiverView):
                 example = stream, next(iter(fields))
                 name = self._name_of(self._context.gateway, source)
-                self._devices.setdefault(name, _Device(source, example)).example = example
+                self._devices.setdefault(name, _Device(self._context.gateway, source, example)).example = example
