@@ -135,6 +135,7 @@ def test_only_a_fresh_rebirth_command_is_obeyed(plant):
     others = [command("Node Control/Rebirth", boolean_value=False), command("pump", boolean_value=True)]
     with plant.link() as link:
         assert link.connect() == Accepted()
+        link.run(link.uplink._link.subscribe_again())  # So the retained one comes after the birth too.
         for payload in *others, rebirth[:-1], b"\xff" * 20, b"":
             plant.publish(topic, payload)
         assert link.send([now(temperature=1.0)]) == link.send([now(temperature=2.0)]) == Accepted()
