@@ -124,7 +124,8 @@ class Devices(Sensors):
     def __init__(self, receiver: MqttSource, field: str) -> None:
         super().__init__(receiver, field)
         self._wanted = {name_for(receiver.name, each): each for each in receiver.driver.devices}
-        self._are_all_ours = bool(self._wanted) or (receiver.driver.splits_by_topic and receiver.speaks_on_change)
+        is_radio = any("rtl_433" in each for each in receiver.driver.topic)  # It hears the neighbours too.
+        self._are_all_ours = bool(self._wanted) or (receiver.driver.splits_by_topic and not is_radio)
         self._absent: dict[str, Problem] = {}  # Of `devices`, those that are offline and were never heard.
         if receiver.speaks_on_change:
             self.patience_s = receiver.settings.timeout_s

@@ -47,6 +47,7 @@ class Sensing:
         self.is_warming, self.warming_at = False, -math.inf
         self.muted_at = -math.inf  # When a fault last left nothing of a reading.
         self._clock = clock
+        self._counted: Value | None = None
 
     def pass_on(self, values: Values) -> Values:
         now, passed = self._clock.monotonic(), values
@@ -62,7 +63,7 @@ class Sensing:
             self.faltered_at = now
         for name, value in (each for each in values.items() if each[0] != SENSOR_ID):
             if name in self.dead:
-                if name in passed and len(times := self.spoilt.setdefault(name, [])) < 3:
+                if name in passed and self._is_counted(values) and len(times := self.spoilt.setdefault(name, [])) < 3:
                     times.append(now)
             elif not self._is_good(name, value):
                 self.faltered_at = now if not self.declared.get(name, _ANY).optional else self.faltered_at
@@ -75,6 +76,12 @@ class Sensing:
         if self.spoilt:
             self.spoilt = {name: times for name, times in self.spoilt.items() if name in self.dead}
         return passed
+
+    def _is_counted(self, values: Values) -> bool:
+        """A nan from each of three devices is not three in a row, so one device stands for all."""
+        if not self.spoilt:
+            self._counted = values.get(SENSOR_ID)
+        return values.get(SENSOR_ID) == self._counted
 
     def is_owed(self, name: str) -> bool:
         field = self.declared.get(name, _ANY)

@@ -140,6 +140,12 @@ def test_two_presses_of_a_button_are_two_events():
     assert [each["kinds"] for each in Scene("zigbee2mqtt/bell").play(script).records] == [{"action": "event"}] * 2
 
 
+def test_a_drill_counts_the_nans_of_each_device_apart(tmp_path):
+    (tmp_path / "g.toml").write_text(graph("tele/+/SENSOR", 'sim.every = "20s"\nfields.p.path = "P"'))
+    run = simulate(tmp_path / "g.toml", "100s", faults="kill it.p at 5s")
+    assert len(run.values("out", "p")) == 3
+
+
 def test_past_64_devices_the_rest_are_refused_with_the_fix():
     async def script(run):
         for number in [*range(65), 64, 64]:
