@@ -21,7 +21,7 @@ FIELDS = {
 
 
 def opened(path, columns=("a.t", "b.t"), fields=FIELDS, **options):
-    link = Link(str(path), uplink_type=File, columns=list(columns), **options)
+    link = Link(str(path), uplink_type=File, columns=columns and list(columns), **options)
     sources = {"b": SourceView(driver="ds18b20", is_up=lambda: True, every_s=10)}
     link.context = replace(link.context, fields=fields, timezone="Asia/Kolkata", sources=sources)
     assert link.connect() == Accepted()
@@ -202,3 +202,10 @@ sink.log = { type = "file", path = "a.csv", from = ["dry", "today"], columns = [
     assert cells(path) == ["1,2,3"]
     with pytest.raises(InvalidGraph, match="more than one column"):
         parse_graph(graph.replace("bh1750", "sht3x"))
+
+
+def test_a_gps_gets_no_columns_for_a_boats_instruments(path):
+    plan = parse_graph('source.gps = { driver = "nmea", port = "x" }\nsink.log = { type = "file", path = "a.csv" }')
+    write(path, [record(1, source="gps", latitude=50.0)], columns=None, fields=plan.streams["log"])
+    assert "hdop" in path.read_text()
+    assert "wind" not in path.read_text()
