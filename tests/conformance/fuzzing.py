@@ -14,11 +14,13 @@ from random import Random
 from conformance.rig import PATIENCE_S, play, untouched
 from conformance.streams import Decoder, bursts
 from conformance.test_any_bytes import MAX_GROWTH_BYTES, assert_is_a_reading, mangled, retained_bytes
+from tickgate.devices.buses.serial.telnet import Telnet
 from tickgate.kit import BadFrame
 
 HANG_S = 2  # Of CPU, for one input.
 MAX_KEPT, MAX_INPUT_BYTES = 2000, 16_384
 MEASURE_EVERY = 200
+_EVERY_OFFER_BYTES = 65_536  # Telnet remembers which of the 512 possible offers it has answered.
 RECOVERY_S = 7200  # A meter on a battery is tried only once an hour.
 
 
@@ -49,15 +51,32 @@ class Findings:
 
 
 def fuzz(facts, cpu_s, seed, findings):
-    ends_at = time.process_time() + cpu_s
-
-    def turns():
-        while time.process_time() < ends_at:
-            signal.setitimer(signal.ITIMER_VIRTUAL, HANG_S)
-            yield
-
     with _stopping_hangs():
-        (_fuzz_stream if facts.streams else _fuzz_replies)(facts, turns(), Random(f"{facts.name} {seed}"), findings)
+        feed = _fuzz_stream if facts.streams else _fuzz_replies
+        feed(facts, _turns(cpu_s), Random(f"{facts.name} {seed}"), findings)
+
+
+def fuzz_telnet(cpu_s, seed, findings):
+    """What a bridge puts around a device's bytes. It has no frames, so any mix of its own bytes will do."""
+    random, telnet, alphabet = Random(seed), Telnet(), bytes([0, 1, 3, 44, 240, *range(250, 256), 255, 255])
+    telnet.unwrap(bytes.fromhex("fffb03 fffd03"))
+    at_first = retained_bytes(telnet) + _EVERY_OFFER_BYTES
+    with _stopping_hangs():
+        for _ in _turns(cpu_s):
+            size = random.choice([1, 5, 40, 600])
+            data = bytes(random.choices(alphabet, k=size)) if random.random() < 0.8 else random.randbytes(size)
+            findings.inputs, findings.last_input = findings.inputs + 1, data
+            kept, answers = telnet.unwrap(data)
+            findings.readings += bool(kept)
+            findings.is_new({bool(kept), len(answers)})
+            findings.measure(telnet, at_first)
+
+
+def _turns(cpu_s):
+    ends_at = time.process_time() + cpu_s
+    while time.process_time() < ends_at:
+        signal.setitimer(signal.ITIMER_VIRTUAL, HANG_S)
+        yield
 
 
 @contextmanager
