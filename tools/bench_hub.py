@@ -32,6 +32,7 @@ GRAPH = """
 [source.fleet]
 driver = "mqtt"
 url = "{broker}"
+receive_window = 2000  # While a sink is down, each half of it is a write to the disk.
 [sink.down]
 type = "http"
 url = "http://127.0.0.1:{closed}"

@@ -234,6 +234,30 @@ def test_a_thousand_silent_gateways_are_one_problem_one_log_line_and_one_alarm(c
     assert capsys.readouterr().err.count("fleet.silent") == 1
 
 
+def test_a_healthy_sink_reads_back_as_fast_as_a_dead_ones_checkpoints_store(tmp_path):
+    async def script(hub):
+        hub.uplinks["dead"].up = False
+        hub.slow_down_disk(0.01)
+        await hub.send(*names)
+        while hub.node("fleet").counts.readings < len(names):
+            await asyncio.sleep(0.001)
+        assert len(hub.node("healthy").backlog) <= 2500
+        await asyncio.sleep(1)
+        assert [record["gateway"] for record in hub.uplinks["healthy"].records] == names
+
+    names = [f"shed-{number % 50}" for number in range(8000)]
+    sinks = "".join(f'[sink.{name}]\ntype = "mqtt"\nurl = "mqtt://127.0.0.1:2"\n' for name in ("dead", "healthy"))
+    hub = Hub(sinks, tmp_path)
+    send = hub.uplinks["healthy"].send
+
+    async def send_slowly(records):
+        await asyncio.sleep(0.002)
+        return await send(records)
+
+    hub.uplinks["healthy"].send = send_slowly
+    hub.play(script)
+
+
 def test_past_the_cap_records_still_pass_and_the_hub_says_so():
     async def script(hub):
         await hub.send("a", "b", "c")
