@@ -14,6 +14,7 @@ from tickgate.config.toml.problems import InvalidGraph
 from tickgate.nodes.commands import Pause, Resume
 from tickgate.service.control.client import ControlError
 from tickgate.service.control.fleet import answer
+from tickgate.service.fleet.downstream import MAX_UNSAFE_RECORDS
 from tickgate.service.page.fleet_route import route
 from tickgate.service.page.site import Site
 
@@ -241,11 +242,11 @@ def test_a_healthy_sink_reads_back_as_fast_as_a_dead_ones_checkpoints_store(tmp_
         await hub.send(*names)
         while hub.node("fleet").counts.readings < len(names):
             await asyncio.sleep(0.001)
-        assert len(hub.node("healthy").backlog) <= 2500
+        assert len(hub.node("healthy").backlog) <= 2 * MAX_UNSAFE_RECORDS  # One checkpoint is written, one sent.
         await asyncio.sleep(1)
         assert [record["gateway"] for record in hub.uplinks["healthy"].records] == names
 
-    names = [f"shed-{number % 50}" for number in range(8000)]
+    names = [f"shed-{number % 50}" for number in range(10_000)]
     sinks = "".join(f'[sink.{name}]\ntype = "mqtt"\nurl = "mqtt://127.0.0.1:2"\n' for name in ("dead", "healthy"))
     hub = Hub(sinks, tmp_path)
     send = hub.uplinks["healthy"].send
