@@ -62,6 +62,7 @@ def with_captures(folder, script):
 
 SETTINGS = {
     "operating.md": with_a_gateway,
+    "applying.md": with_a_gateway,
     "outputs.md": with_a_fan,
     "guide/outputs.md": with_a_pump,
     "modbus.md": with_a_meter,
@@ -72,6 +73,7 @@ SETTINGS = {
 # What a page's commands must print, given its setting.
 PRINTS = {
     "operating.md": ["temperature", "Paused: air"],
+    "applying.md": ["would change: added light", "changed: added light", '"result": "unchanged"'],
     "outputs.md": ["fan is on for 10m.", "fan is off"],
     "guide/outputs.md": ['"on":true,"cause":"rule"', "pump is on for 5m."],
     "moving.md": ["Restored gateway"],

@@ -26,6 +26,7 @@ _COMMANDS = {
         "set": "Change keys, all at once or not at all.",
         "remove": "Remove a source, node, sink or output, or put one key back to its default.",
         "rename": "Rename a source, node, sink or output, and take all that it has stored along.",
+        "apply": "Try a new graph, and go back if what was well is no longer.",
         "show": "Print the graph file, or a part of it, with passwords hidden.",
         "secret": "Keep a password or token out of the graph file.",
     },

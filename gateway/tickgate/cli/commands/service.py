@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from tickgate.cli.arguments import exiting_if_invalid
 from tickgate.cli.completion import completion_script
 from tickgate.service.process.installed import GRAPH_FILE, STATE_FOLDER
 
@@ -26,7 +27,13 @@ def service() -> None:
 @_DRY_RUN
 @_ROOT
 @click.option("--no-i2c", is_flag=True, help="On a Pi, do not turn I2C on.")
-def install(dry_run: bool, root: Path, no_i2c: bool) -> None:
+@click.option(
+    "--graph",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Make this the service's graph, with the files that it includes.",
+)
+def install(dry_run: bool, root: Path, no_i2c: bool, graph: Path | None) -> None:
     """Install this copy of tickgate as a service, or upgrade it. The graph file and the spool are kept.
 
     \b
@@ -39,9 +46,13 @@ def install(dry_run: bool, root: Path, no_i2c: bool) -> None:
 
     name_broken_drivers()
     installer = Installer(root)
-    steps = installer.install(completion_script("bash"), [] if no_i2c else ["i2c"])
+    with exiting_if_invalid():
+        staged = installer.stage(graph) if graph else None
+    for warning in staged.warnings if staged else ():
+        click.echo(warning, err=True)
+    steps = installer.install(completion_script("bash"), [] if no_i2c else ["i2c"], staged)
     if carry_out(steps, installer.obstacle(True), dry_run):
-        click.echo("Installed. Next: sudo tickgate scan --i2c --add")
+        click.echo(f"Installed. Next: sudo tickgate {'doctor' if graph else 'scan --i2c --add'}")
 
 
 @service.command()

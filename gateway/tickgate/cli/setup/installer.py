@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tickgate.cli.setup.udev import rules_text
 from tickgate.config.edit.saving import write_atomically
+from tickgate.config.edit.staging import Staged
 from tickgate.config.edit.starter import starter_graph
 from tickgate.config.graph import load_graph
 from tickgate.config.plan import SourcePlan
@@ -67,8 +68,12 @@ class Installer:
             return f"the service may not read {hidden[0]}. Run `sudo ./install` in a clone, which uses {_USUAL_VENV}"
         return None
 
-    def install(self, completion: str, turn_on: Collection[str]) -> Iterator[Step]:
-        """`turn_on` names the buses to turn on, if they are off."""
+    def stage(self, file: Path) -> Staged:
+        """Raises InvalidGraph."""
+        return Staged(file, self._host.path(GRAPH_FILE))
+
+    def install(self, completion: str, turn_on: Collection[str], graph: Staged | None = None) -> Iterator[Step]:
+        """`turn_on` names the buses to turn on, if they are off. `graph` is to replace the service's."""
         host, groups = self._host, self._host.groups()
         command = Path(sys.prefix, "bin", "tickgate")
         command = ROOT / command.relative_to(host.root) if command.is_relative_to(host.root) else command
@@ -78,7 +83,9 @@ class Installer:
         yield from self._make_folder(STATE_FOLDER, 0o750)  # systemd gives it to the service's user.
         if not host.has(GRAPH_FILE):
             yield Step(f"write {GRAPH_FILE}", self._write_starter)
-        yield from self._write(RULES_FILE, rules_text(host, self._parts()))
+        if graph and (files := graph.to_write()):
+            yield Step(f"copy {graph.file} as {', '.join(map(str, reversed(files)))}", graph.write)
+        yield from self._write(RULES_FILE, rules_text(host, graph.plan.origins if graph else self._parts()))
         yield from self._write(UNIT_FILE, _unit_text().replace(f"{_USUAL_VENV}/bin/tickgate", _as_word(command)))
         yield from self._write(_COMPLETION_FILE, completion)
         yield from self._link(_COMMAND_LINK, command)

@@ -41,6 +41,7 @@ def headline(status: Status) -> str:
     verdict = ", ".join(f"{count} {what}{'s' * (count > 1)}" for what, count in counts.items() if count)
     verdict = verdict or "all is well"
     notes = ["simulated"] * status["simulated"] + ["the clock has not synced"] * (not status["clock_synced"])
+    notes += ["a new graph is on trial"] * status.get("on_trial", False)
     if warming := sum(source.get("warming_up", False) for source in status["sources"].values()):
         notes.append(f"{warming} source{'s' * (warming > 1)} warming up")
     if starting := sum(source["state"] == "starting" for source in status["sources"].values()) - warming:

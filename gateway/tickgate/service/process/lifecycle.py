@@ -29,6 +29,7 @@ from tickgate.service.topology import Topology
 
 if TYPE_CHECKING:
     from tickgate.service.process.output_note import OutputNote
+    from tickgate.service.process.trial import Trial
 
 Setting = Callable[[GraphPlan], AbstractContextManager[tuple[GraphPlan, Machine]]]
 """Gives the plan to run, and the machine to run it on, for as long as it runs."""
@@ -45,6 +46,7 @@ class Process(LifecycleListener):
         self.is_over_budget = False
         self.note_file: Path | None = None  # For `tickgate safe`, if the outputs are real.
         self._note: OutputNote | None = None
+        self._trial: Trial | None = None
         self._graph, self._setting, self._state_folder = graph, setting, state_folder
         self._ram: str | None = None
         self._first_plan = plan
@@ -126,7 +128,8 @@ class Process(LifecycleListener):
 
     def _warn_at_start(self) -> None:
         if errors := self._graph.errors:
-            message = f"the graph file is invalid, so the last good graph runs: {errors[0]}"
+            fault = "unproven" if self._graph.is_unproven else "invalid"
+            message = f"the graph file is {fault}, so the last good graph runs: {errors[0]}"
             get_logger().error("gateway.last_good", message, errors=errors)
         if self._ram and not self.gateway.plan.gateway.allow_state_in_ram:
             get_logger().warning("state.in_ram", f"the state folder {self._ram}. {RAM_FIX}.")
@@ -162,7 +165,8 @@ class Process(LifecycleListener):
         from tickgate.service.process.problems import log_status
 
         uptime_s = asyncio.get_running_loop().time() - self._started_at
-        return status_of(self.gateway, self._faults, uptime_s, whole_fleet=whole_fleet) | {"log": log_status()}
+        status = status_of(self.gateway, self._faults, uptime_s, whole_fleet=whole_fleet)
+        return status | {"log": log_status(), "on_trial": self._graph.is_trying}
 
     async def _once_started(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         await self._started.wait()
@@ -202,6 +206,11 @@ class Process(LifecycleListener):
                 return await snapshot(self.gateway, **arguments)
             case "reload":
                 return await self._reload()
+            case "trial":
+                from tickgate.service.process import trial
+
+                self._trial = self._trial or trial.Trial(self._graph, self.gateway, self._reloading, self._take_up)
+                return await self._trial.answer(**arguments)
         handlers: dict[str, Any] = {"pause": requests.pause, "read": requests.read, "rejected": requests.rejected}
         handlers["trace"] = requests.trace
         return await handlers[command](self.gateway, **arguments)
@@ -236,13 +245,13 @@ class Process(LifecycleListener):
                 if not self._graph.errors:
                     self._refused_at = self.gateway.machine.clock.monotonic()
                 errors = self._graph.errors = str(error).splitlines()
+                self._graph.is_unproven = False
                 get_logger().error("gateway.reload_refused", f"the old graph goes on: {errors[0]}", errors=errors)
                 raise ControlError(f"{error}\nThe old graph goes on.") from None
             finally:
                 self._notifier.ready(f"Running {self._graph.file}")
             self._graph.accept()
             self._loaded_at = self.gateway.machine.clock.monotonic()
-            self.reloaded.set()
             get_logger().info("gateway.reloaded", **changes)
             return changes | {"warnings": self.gateway.plan.warnings}
 
@@ -251,7 +260,9 @@ class Process(LifecycleListener):
         try:
             if self.gateway.is_stopping:
                 raise CannotReload("the gateway is stopping")
-            return (await self.gateway.reload(plan)).summary()
+            changes = await self.gateway.reload(plan)
+            self.reloaded.set()
+            return changes.summary()
         finally:
             if not self.gateway.is_stopping:
                 await self._note_outputs(self.gateway.plan.outputs)

@@ -24,6 +24,9 @@ def graph_problems(keeper: GraphKeeper, refused_at: float, loaded_at: float) -> 
         if keeper.runs_the_copy:
             what = "its file is invalid or unreadable, so the last good graph runs (--last-good)"
         fix = "Mend the file, and run: tickgate reload"
+        if keeper.is_unproven:
+            what = "its files have a change that was not proven, so the graph from before runs"
+            fix = "Run `tickgate apply` again, or `tickgate reload` to take the files as they are"
         yield Problem("graph", "", f"{what}: {keeper.errors[0].rstrip('.')}{more}. {fix}", refused_at)
     if keeper.save_error and keeper.may_fall_back:
         cause = f"its copy for --last-good cannot be saved as {keeper.copy}: {keeper.save_error}"
