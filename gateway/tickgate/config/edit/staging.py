@@ -33,7 +33,7 @@ class Staged:
     def to_write(self) -> dict[Path, str]:
         """Those that differ, the graph's own file last."""
         copied = {path: text for path, text in reversed(self.files().items()) if self._is_copied(path)}
-        return {path: text for path, text in copied.items() if text_on_disk(path) != text}
+        return {path: text for path, text in copied.items() if not holds(path, text)}
 
     def write(self) -> None:
         """Raises OSError."""
@@ -83,11 +83,12 @@ class Staged:
         return warnings
 
 
-def text_on_disk(path: Path) -> str | None:
+def holds(path: Path, text: str) -> bool:
     try:
-        return path.read_bytes().decode("utf-8-sig", errors="replace")
+        found = path.read_bytes().decode("utf-8-sig", errors="replace")
     except FileNotFoundError:
-        return None
+        return False
+    return found == text or (path.suffix == ".py" and found.replace("\r\n", "\n") == text)  # As Python reads it.
 
 
 def _absolute(path: Path) -> Path:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tickgate.cli.commands.apply.judge import Judge
 from tickgate.config.edit.saving import write_all
-from tickgate.config.edit.staging import Staged, text_on_disk
+from tickgate.config.edit.staging import Staged, holds
 from tickgate.config.plan import GraphPlan
 from tickgate.config.toml.problems import InvalidGraph
 from tickgate.kit._texts import LISTING
@@ -144,9 +144,7 @@ class Rollout:
         edited = {
             path: text
             for path, text in staged.files().items()
-            if digests[str(path)] != running.get(str(path))
-            and path.is_relative_to(folder)
-            and text_on_disk(path) == text
+            if digests[str(path)] != running.get(str(path)) and path.is_relative_to(folder) and holds(path, text)
         }
         old: dict[str, str] = {}
         with suppress(InvalidGraph):
