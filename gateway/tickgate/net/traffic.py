@@ -44,6 +44,16 @@ def post_bytes(body_bytes: int, *, uses_tls: bool, connects: bool, has_proxy: bo
     return opening + head + _exchange(_HTTP_REQUEST_BYTES + body_bytes, [_HTTP_REPLY_BYTES], uses_tls)
 
 
+def postgres_bytes(statement_bytes: int, batch_bytes: int, *, uses_tls: bool, connects: bool) -> int:
+    """One transaction: begin, parse, describe and bind, execute, commit."""
+    trips = [(106, 35), (statement_bytes + 20, 11), (17, 22), (batch_bytes + 33, 27), (12, 18)]
+    opening = 0
+    if connects:
+        trips += [(80, 24), (55, 93), (109, 460)]  # A login by SCRAM.
+        opening = _CONNECTION_SEGMENTS * _HEADER_BYTES + uses_tls * _TLS_HANDSHAKE_BYTES
+    return opening + sum(_exchange(sent, [reply], uses_tls) for sent, reply in trips)
+
+
 def _exchange(sent: int, replies: Sequence[int], uses_tls: bool) -> int:
     """Every second segment is acknowledged, and so is the last reply."""
     out = math.ceil(sent / _SEGMENT_BYTES)
