@@ -84,7 +84,7 @@ def thaw(disk: Disk) -> None:
 
 def _runs_of(sink: Sink) -> Iterator[Run]:
     name, spools = sink.name, sink.settings.spools
-    yield Run(name, DEAD_LETTERS, [], False, [*sink.backlog._dead_letters])
+    yield Run(name, DEAD_LETTERS, [], False, [*sink.backlog._dead_letters.lines])
     for lane in sink.backlog._all_lanes():
         number = lane.key[1]
         yield Run(name, number, [*lane.acked_rows], True, [])

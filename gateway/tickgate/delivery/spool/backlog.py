@@ -11,13 +11,13 @@ Invariants:
 """
 
 import asyncio
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from tickgate.delivery.spool.dead_letters import dead_letter_line
+from tickgate.delivery.spool.dead_letters import UnstoredDeadLetters
 from tickgate.delivery.spool.disk_queue import SpoolRules
 from tickgate.delivery.spool.downsample import downsample
-from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS, LOAD_RECORDS, ROW_RECORDS
+from tickgate.delivery.spool.limits import LOAD_RECORDS, ROW_RECORDS
+from tickgate.delivery.spool.loss_counts import LossCounts
 from tickgate.delivery.spool.pending_commit import PendingCommit
 from tickgate.delivery.spool.record_queue import Batch, InFlight, LaneCommit, RecordQueue
 from tickgate.delivery.store.database import DEAD_LETTERS, EVENTS, READINGS, LaneKey, Usage
@@ -26,26 +26,23 @@ from tickgate.readings import Record
 from tickgate.readings.timekeeper import Timekeeper
 
 _LOAD_RETRY_S = 5.0
-_EPISODE_GAP_S = 300.0
 _CAP_PER_ATTEMPTED_VALUE = 100  # Attempted records cannot be merged, so a batch must be a small part of a small spool.
 
 
-class Backlog:
+class Backlog(LossCounts):
     load_records = LOAD_RECORDS
     just_stored: dict[str, Record] | None = None  # By their lines. Only the disk's thread uses it.
 
     def __init__(self, sink: str, disk: Disk, rules: SpoolRules, times: Timekeeper) -> None:
+        super().__init__()
         self.sink, self.times = sink, times
-        self.merged = self.dropped = self.dead_letters_dropped = 0
-        self.recent: dict[str, tuple[int, float, float]] = {}  # Each kind's last spell of losses: count, first, last.
         self.side_lanes: dict[int, RecordQueue] = {}  # Where refused records wait, by number.
         self._disk = disk
         self._lanes = RecordQueue((sink, EVENTS)), RecordQueue((sink, READINGS))
         self._is_held = False
         self.is_closing = False  # Its sender has stopped for good.
         self.withheld: list[Record] = []  # Neither sent nor stored until the disk takes checkpoints again.
-        self._dead_letters: list[str] = []
-        self._dead_letters_since = math.inf
+        self._dead_letters = UnstoredDeadLetters()
         self._being_stored: PendingCommit | None = None
         self._loading: asyncio.Task[bool] | None = None
         self._load_after = 0.0
@@ -112,23 +109,10 @@ class Backlog:
         batch.flight.records[: len(batch.records)] = records
         batch.lane.note_left(batch.flight, len(batch.records) - len(records))
 
-    def count_losses(self, **counts: int) -> None:
-        now = asyncio.get_running_loop().time()
-        self.merged += counts.get("merged", 0)
-        self.dropped += counts.get("dropped", 0)
-        self.dead_letters_dropped += counts.get("dead_letters_dropped", 0)
-        for kind, count in counts.items():
-            if count:
-                before, since, last = self.recent.get(kind, (0, now, now))
-                self.recent[kind] = (before + count, since, now) if now - last < _EPISODE_GAP_S else (count, now, now)
-
     def dead_letter(self, batch: Batch, reason: str, now: float) -> None:
         """Take a refused batch out of the queue, and keep it for the user to see and retry."""
         for record in batch.records:
-            if len(self._dead_letters) < EARLY_COMMIT_RECORDS:
-                self._dead_letters.append(dead_letter_line(record, reason))
-                self._dead_letters_since = min(self._dead_letters_since, now)
-            else:
+            if not self._dead_letters.add(record, reason, now):
                 self.count_losses(dead_letters_dropped=1)
         self.ack(batch, {record.id for record in batch.records})
 
@@ -169,15 +153,8 @@ class Backlog:
     def commit(self, pending: PendingCommit) -> None:
         self._being_stored = None
         for lane, part in self._parts(pending):
-            lane.stored, lane.loaded = part.stored, part.loaded or lane.loaded
-            del lane.acked_rows[: len(part.acked_rows)]
-            if part.live is not None and part.live.records:
-                part.live.rows, part.live.since, part.live.is_held = part.live_rows, math.inf, False
-            else:
-                lane.acked_rows += part.live_rows
-        del self._dead_letters[: len(pending.dead_letters)]
-        if not self._dead_letters:
-            self._dead_letters_since = math.inf
+            lane.note_stored(part)
+        self._dead_letters.note_stored(len(pending.dead_letters))
         self.max_bytes = pending.max_bytes
         self.count_losses(**vars(pending.losses))
 
@@ -211,7 +188,7 @@ class Backlog:
     def unstored_since(self) -> float:
         """When the oldest record came that a power cut would lose."""
         lanes = self._all_lanes()
-        return min(self._dead_letters_since, *(min(lane.live.since, lane.unstored_since) for lane in lanes))
+        return min(self._dead_letters.since, *(min(lane.live.since, lane.unstored_since) for lane in lanes))
 
     def stored_count(self) -> int:
         """How many of its records a power cut would leave."""
@@ -301,7 +278,7 @@ class Backlog:
     def _empty_commit(self) -> PendingCommit:
         self.forget_empty_lanes()
         lanes = [LaneCommit(lane.key, list(lane.acked_rows), lane.rows_in_flight()) for lane in self._all_lanes()]
-        refused = list(self._dead_letters)
+        refused = list(self._dead_letters.lines)
         return PendingCommit(self.sink, self.rules, self.times, lanes, refused, self.load_records, self.just_stored)
 
     def _keep_live(self, lane: RecordQueue) -> None:

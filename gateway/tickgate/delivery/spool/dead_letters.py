@@ -1,10 +1,12 @@
 """Records that a server refused for good. They wait in a lane of their own, until the user retries or clears them."""
 
 import json
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from tickgate.delivery.spool.limits import EARLY_COMMIT_RECORDS
 from tickgate.delivery.store.database import DEAD_LETTERS, EVENTS, READINGS, LaneKey, Store, parse
 from tickgate.readings import Record
 
@@ -15,6 +17,27 @@ _MAX_REASON_CHARS = 300
 
 def dead_letter_line(record: Record, reason: str) -> str:
     return f'{record.to_json()[:-1]},"reason":{json.dumps(reason[:_MAX_REASON_CHARS])}}}'
+
+
+class UnstoredDeadLetters:
+    """Those that wait in memory for the next commit."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.since = math.inf  # When the oldest came.
+
+    def add(self, record: Record, reason: str, now: float) -> bool:
+        """False if there is no room."""
+        if len(self.lines) >= EARLY_COMMIT_RECORDS:
+            return False
+        self.lines.append(dead_letter_line(record, reason))
+        self.since = min(self.since, now)
+        return True
+
+    def note_stored(self, count: int) -> None:
+        del self.lines[:count]
+        if not self.lines:
+            self.since = math.inf
 
 
 def handle_dead_letters(store: Store, action: str, sink: str | None, most: int) -> dict[str, Any]:

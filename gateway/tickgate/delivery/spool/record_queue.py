@@ -134,6 +134,15 @@ class RecordQueue:
             (each.rows, list(each.records)) for each in (self.live, self.loaded) if each.is_begun and each.rows
         ]
 
+    def note_stored(self, part: LaneCommit) -> None:
+        """The transaction is on disk."""
+        self.stored, self.loaded = part.stored, part.loaded or self.loaded
+        del self.acked_rows[: len(part.acked_rows)]
+        if part.live is not None and part.live.records:
+            part.live.rows, part.live.since, part.live.is_held = part.live_rows, math.inf, False
+        else:
+            self.acked_rows += part.live_rows
+
     def take_back(self, part: LaneCommit) -> None:
         """The transaction has failed."""
         self.stored -= len(part.unstored)
