@@ -15,7 +15,7 @@ import pytest
 from support.mosquitto import Link, Mosquitto, Subscriber, connected, refusal, scripted_broker
 from support.servers import wait_until
 from tickgate.kit.uplinks import Accepted, Rejected, TryAgain
-from tickgate.net.mqtt import connection, dial
+from tickgate.net.mqtt import connection, dial, session
 from tickgate.readings import Record
 
 both_protocols = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
@@ -136,8 +136,8 @@ def test_a_frozen_broker_ends_a_send_and_a_connect(broker, monkeypatch):
         outcome = link.send([record(n) for n in range(50)])
     assert ("stopped answering" in outcome.reason, outcome.delivered, link.losses) == (True, set(), [])
     # Only what waits for the frozen broker gets a short time. Loading certificates is slow on a busy machine.
-    monkeypatch.setattr(connection, "_CONNECT_TIMEOUT_S", 0.1)
-    monkeypatch.setattr(connection, "load_credentials", lambda options, run, _: dial.load_credentials(options, run, 60))
+    monkeypatch.setattr(session, "_CONNECT_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(session, "load_credentials", lambda options, run, _: dial.load_credentials(options, run, 60))
     monkeypatch.setattr(dial, "_MARGIN_S", 60)
     assert "no answer" in refusal(broker.url)
     assert "no answer" in refusal(broker.url.replace("mqtt", "mqtts"))

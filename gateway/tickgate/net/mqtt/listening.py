@@ -6,23 +6,23 @@ from collections.abc import Callable
 from typing import Any
 
 from tickgate.net.mqtt import reasons
-from tickgate.net.mqtt.connection import Connection
 from tickgate.net.mqtt.dial import LinkError
 from tickgate.net.mqtt.options import BrokerOptions
+from tickgate.net.mqtt.session import Session
 from tickgate.net.mqtt.subscription import Delivery, Subscription
 
 _ANSWER_S = 10.0
 _MAX_PACKET_BYTES = 2**20
 
 
-class Listening(Connection):
+class Listening(Session):
     """It keeps no session, and takes messages at QoS 0. So each comes at most once, and none comes late."""
 
     def __init__(
         self, options: BrokerOptions, on_message: Callable[[Delivery], None], on_lost: Callable[[str], None]
     ) -> None:
         subscription = Subscription((), on_message, max_packet_bytes=_MAX_PACKET_BYTES, is_for_commands=True)
-        super().__init__(options, ("sources", os.urandom(2).hex()), None, on_lost, subscription=subscription)
+        super().__init__(options, ("sources", os.urandom(2).hex()), on_lost, subscription)
         self._asked: dict[int | None, asyncio.Future[Any]] = {}
 
     async def add(self, topic_filter: str) -> str | None:
