@@ -10,7 +10,6 @@ Invariants:
 import asyncio
 import random
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -27,6 +26,7 @@ from tickgate.nodes.stateful import SavedInParts, Saving
 from tickgate.observability.health import Problem
 from tickgate.readings import Record
 from tickgate.readings.record import id_prefix
+from tickgate.service.fleet.acknowledger import LOOK_AGAIN_S, Acknowledger
 from tickgate.service.fleet.downstream import MAX_UNSAFE_RECORDS, FleetOutputs
 from tickgate.service.fleet.feed import BrokerFeed, Feed
 from tickgate.service.fleet.lookout import Lookout
@@ -39,14 +39,8 @@ from tickgate.service.fleet.statuses import Statuses
 _MAX_INBOX_BYTES = 2 * 2**20
 _DELIVERY_BYTES = 200  # What one costs beside its topic and payload.
 _SLICE = 64  # Messages and records between two turns of the loop.
-_LOOK_AGAIN_S = 0.005
-_SMALLEST_BROKER_WINDOW = 10  # A broker may allow less than was asked, and then only its silence tells.
-_SILENCE_S = 0.25
-_DISK_RETRY_S = 1.0
 _VALUES_PER_STATS = 3  # A field's statistics take as much memory as so many more values.
 _REMEMBERED = 64  # Runs, and topic filters.
-
-_UNSAFE = "its records are neither delivered nor stored, so it leaves the rest with the broker. Check the disk."
 
 
 @dataclass
@@ -71,13 +65,14 @@ class FleetSource(ReadingSource, SavedInParts):
         self._options, self._feed = options, feed
         self._ledger = Ledger(options.keep)
         self._receipts = Receipts()
+        self._acknowledger = Acknowledger(self, self._receipts, feed, options.window, clock)
         self._saving = Mark()
         self._inbox: deque[Delivery] = deque()
         self._inbox_bytes = self._steps = self._failures = 0
-        self._arrived, self._entered = asyncio.Event(), asyncio.Event()
+        self._arrived = asyncio.Event()
         self._has_state = asyncio.Event()
         self._has_state.set()
-        self._is_stuck = self._is_held = False
+        self._is_held = False
         self._own_prefixes = [id_prefix()]
         self._former_filters: list[str] = []
         self._history_is_saved = False
@@ -105,7 +100,10 @@ class FleetSource(ReadingSource, SavedInParts):
         if not self._history_is_saved:
             await self.downstream.checkpoint()
         lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._take()), asyncio.create_task(self._secure())]
+        tasks: list[asyncio.Future[Any]] = [
+            asyncio.create_task(self._take()),
+            asyncio.create_task(self._acknowledger.run(self.downstream)),
+        ]
         try:
             self.roster.doubt_statuses()
             if grant := await self._feed.open(self._on_delivery, lost.set_result, self._former_filters):
@@ -113,7 +111,7 @@ class FleetSource(ReadingSource, SavedInParts):
                 self._session.note(grant, self._clock.monotonic())
             if self._saved_session != self._session.held:
                 await self.downstream.checkpoint()
-            self._note_working()
+            self._acknowledger.note_working()
             looking = self._lookout.run(lambda: self._steps, self._is_behind, self.downstream.checkpoint_soon)
             tasks.append(asyncio.create_task(looking))
             opened_at = self._clock.monotonic()
@@ -138,11 +136,8 @@ class FleetSource(ReadingSource, SavedInParts):
     def _is_behind(self) -> bool:
         """Whether messages may be waiting at the broker."""
         is_full = len(self._inbox) + len(self._receipts) >= self._options.window
-        return is_full or self.is_paused or self._is_stuck or self._is_held or self._inbox_bytes > _MAX_INBOX_BYTES // 2
-
-    def _note_working(self) -> None:
-        if not self._is_stuck:
-            self.health.up()
+        is_stopped = self.is_paused or self._acknowledger.is_stuck or self._is_held
+        return is_full or is_stopped or self._inbox_bytes > _MAX_INBOX_BYTES // 2
 
     def _on_delivery(self, delivery: Delivery) -> None:
         self._inbox.append(delivery)
@@ -169,8 +164,8 @@ class FleetSource(ReadingSource, SavedInParts):
                 except BadFrame as fault:
                     self._note_bad(delivery, fault)
             self._receipts.add(delivery.packet_id, self._clock.monotonic())
-            self._entered.set()
-            self._note_working()
+            self._acknowledger.entered.set()
+            self._acknowledger.note_working()
 
     async def _wait_for_room(self) -> None:
         self._steps += 1
@@ -184,7 +179,7 @@ class FleetSource(ReadingSource, SavedInParts):
             or self.downstream.is_behind()
         ):
             self._is_held = True
-            await asyncio.sleep(_LOOK_AGAIN_S)
+            await asyncio.sleep(LOOK_AGAIN_S)
         self._is_held = False
 
     def _shapes_in(self, delivery: Delivery) -> list[Any]:
@@ -220,56 +215,7 @@ class FleetSource(ReadingSource, SavedInParts):
         self.counts.emitted += 1
         self._ledger.add(digest)
         self._receipts.records += 1
-        self._entered.set()
-
-    async def _secure(self) -> NoReturn:
-        """Acknowledge what the sinks deliver, and commit what they do not deliver in time."""
-        receipts, downstream = self._receipts, self.downstream
-        with_sinks: deque[tuple[Mark, float]] = deque(maxlen=1000)  # What had left the edges, and by when.
-        commit_after = unsafe_since = self._clock.monotonic()
-        while True:
-            self._entered.clear()
-            if not receipts.unsafe_records:
-                self._acknowledge(receipts.mark())
-                await self._entered.wait()
-                unsafe_since = self._clock.monotonic()
-                continue
-            now = self._clock.monotonic()
-            is_new = not with_sinks or with_sinks[-1][0] != receipts.mark()
-            if is_new and downstream.only_sinks and not self.get_load("out"):
-                with_sinks.append((receipts.mark(), now))
-            while with_sinks and downstream.has_secured(with_sinks[0][1]):
-                self._acknowledge(with_sinks.popleft()[0])
-            commit_at = self._commit_time(unsafe_since)
-            if receipts.unsafe_records and now >= max(commit_at, commit_after):
-                if not await downstream.checkpoint():
-                    commit_after = self._clock.monotonic() + _DISK_RETRY_S
-                    self._is_stuck = True
-                    self.health.down(_UNSAFE)
-            elif downstream.only_sinks:  # Look less often at an uplink that takes its time.
-                await asyncio.sleep(max(_LOOK_AGAIN_S, min(_SILENCE_S, (now - self._waited_since(now)) / 8)))
-            else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(max(_LOOK_AGAIN_S, max(commit_at, commit_after) - now)):
-                        await self._entered.wait()
-
-    def _waited_since(self, otherwise: float) -> float:
-        return self._receipts.oldest_at if self._receipts else otherwise
-
-    def _commit_time(self, unsafe_since: float) -> float:
-        receipts = self._receipts
-        since = self._waited_since(unsafe_since)
-        if 2 * len(receipts) >= self._options.window or 2 * receipts.unsafe_records >= MAX_UNSAFE_RECORDS:
-            return since
-        due = since + self.downstream.commit_every_s / 2  # Ahead of the spool's own commit, which saves no ids.
-        return min(due, receipts.newest_at + _SILENCE_S) if len(receipts) >= _SMALLEST_BROKER_WINDOW else due
-
-    def _acknowledge(self, safe: Mark) -> None:
-        if safe.records > self._receipts.safe.records:
-            self._is_stuck = False
-        if packet_ids := self._receipts.secure(safe):
-            self._feed.acknowledge(packet_ids)
-            self._note_working()
+        self._acknowledger.entered.set()
 
     def saving(self, checkpoint_every_s: float) -> Saving:
         return Saving.DURABLE
@@ -286,7 +232,7 @@ class FleetSource(ReadingSource, SavedInParts):
 
     def on_checkpoint(self, stored: bool) -> None:
         if stored:
-            self._acknowledge(self._saving)
+            self._acknowledger.acknowledge(self._saving)
 
     def _can_join(self) -> bool:
         """A repeat that it lets through meanwhile keeps its id, unless a node makes something of it."""
