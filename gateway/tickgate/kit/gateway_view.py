@@ -27,6 +27,10 @@ class GatewayView:
     def problems(self) -> Sequence["Problem"]:
         return ()
 
+    def _counts(self) -> tuple[int, int] | None:
+        """The sources that are down, and the records in all backlogs."""
+        return None
+
     def alarms(self) -> Sequence[AlarmState]:
         """Every alarm, raised or not, whether or not its events reach this sink."""
         return ()

@@ -1,17 +1,14 @@
-"""What a running gateway tells its uplinks of itself. It is imported only when one of them asks."""
+"""What a running gateway tells its uplinks of itself. Every MQTT sink asks, so its imports wait until they are used."""
 
-import hashlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from tickgate.config.analysis.reach import can_reach
 from tickgate.config.plan import NodePlan
 from tickgate.devices.sources.source import Source, with_sensors
 from tickgate.kit.gateway_view import AlarmState, GatewayView
-from tickgate.nodes._reporting import Alarming, Diagnosing
 from tickgate.observability.health import Problem
 from tickgate.service.topology import Topology
 
@@ -28,7 +25,13 @@ class UplinkView(GatewayView):
     def problems(self) -> Sequence[Problem]:
         return self._problems()
 
+    def _counts(self) -> tuple[int, int]:
+        sources, sinks = self._topology.sources, self._topology.sinks
+        return sum(source.is_failing() for source in sources), sum(len(sink.backlog) for sink in sinks)
+
     def alarms(self) -> Sequence[AlarmState]:
+        from tickgate.nodes._reporting import Alarming
+
         plan, rules = self._topology.plan, self._topology.rules
         feeds = {(plan.gateway.name, source.name) for source in plan.sources if source.is_feed or source.is_split}
         return [
@@ -71,6 +74,8 @@ class UplinkView(GatewayView):
 
     def _live_of_test(self, node: NodePlan, source: str, origin: object) -> Collection[str]:
         """Of an alarm that tells by itself when it is blind."""
+        from tickgate.nodes._reporting import Diagnosing
+
         alarm, events = self._topology.graph.nodes[node.name], list(node.options.events(node.name))
         faults = alarm._present_faults(self._now) if isinstance(alarm, Diagnosing) else ()
         is_blind = any(fault.source in (source, "") for fault in faults)
@@ -103,10 +108,14 @@ class UplinkView(GatewayView):
         return any(each.name == sink for each in self._topology.plan.sinks)
 
     def can_reach(self, sink: str, gateway: str, source: str, stream: str | None, field: str) -> bool:
+        from tickgate.config.analysis.reach import can_reach
+
         return can_reach(self._topology.plan, sink, gateway, source, stream, field)
 
     def installation_id(self) -> str:
         """It is worked out and not stored, so that it outlasts a state folder that is emptied, or kept in RAM."""
+        import hashlib
+
         machine = b""
         for file in _IDENTITY_FILES:
             with suppress(OSError):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from dataclasses import replace
 
 from click.testing import CliRunner
 
@@ -12,13 +13,19 @@ from support.servers import wait_until
 from tickgate import __version__
 from tickgate.cli.main import main
 from tickgate.config.sections.mqtt_feed import MqttFeed
+from tickgate.core import ManualClock
 from tickgate.kit.blocking import Worker
-from tickgate.kit.uplinks import Accepted
+from tickgate.kit.gateway_view import GatewayView
+from tickgate.kit.uplinks import Accepted, UplinkContext
+from tickgate.observability.health import Problem
 from tickgate.readings import Record
 from tickgate.service.fleet.feed import BrokerFeed
+from tickgate.service.fleet.health import fleet_status
 from tickgate.service.fleet.lookout import Lookout
 from tickgate.service.fleet.roster import Roster
+from tickgate.service.fleet.statuses import Statuses
 from tickgate.sim.virtual_time import VirtualLoop
+from tickgate.uplinks.mqtt.uplink import Mqtt
 
 
 def test_a_hub_in_a_group_sees_a_gateway_stop_and_can_forget_it(tmp_path, broker):
@@ -39,6 +46,58 @@ def test_a_hub_in_a_group_sees_a_gateway_stop_and_can_forget_it(tmp_path, broker
         assert run("fleet", "SHE").splitlines()[2].split()[:6:5] == ["shed", __version__]
         assert run("fleet", "--forget", "shed") == "Forgot: shed\n"
         assert "all is well" in run("status")
+
+
+def test_a_gateway_with_no_health_source_tells_its_problems_and_backlog_when_they_change(broker):
+    class View(GatewayView):
+        found, backlog, looks = (Problem("sink", "cloud", "its outage, which is over", 0),), 7, 0
+
+        def problems(self):
+            return View.found
+
+        def _counts(self):
+            View.looks += 1
+            return len(View.found) // 2, View.backlog
+
+    async def until(holds):
+        async with asyncio.timeout(20):
+            while not holds():
+                await asyncio.sleep(0.02)
+
+    def row():
+        (found,) = fleet_status([roster])["gateways"]
+        return tuple(found[key] for key in ("state", "problems", "sources_down", "backlog", "problem"))
+
+    async def script():
+        feed, worker = BrokerFeed(options, "hub", "fleet", Worker("fleet")), Worker("sink")
+        await feed.open(lambda each: heard.append(statuses.take(each)), print, [])
+        uplink = Mqtt(broker.url, keepalive=1)
+        await uplink.connect(UplinkContext(gateway="shed", sink="cloud", run_blocking=worker.call, view=View))
+        View.found = ()
+        await until(lambda: heard and View.looks > 1)
+        roster.hear(Record("shed", "air", "a-1", 0, {"n": 1}), 0.0)
+        assert row() == ("up", 0, 0, 0, None)
+        dead = Problem("source", "air", "no\0reply\ud800 for 9 s", 0)
+        View.found, View.backlog = (dead, dead), 400
+        await until(lambda: row() == ("problem", 2, 1, 400, 'source "air": no reply  for 9 s'))
+        View.found, View.backlog, View.looks = (dead._replace(text="no\0reply\ud800 for 24 s"), dead), 450, 0
+        await until(lambda: View.looks > 1)
+        assert len(heard) == 2
+        await uplink.disconnect()
+        await until(lambda: len(heard) == 3)
+        assert row()[1:4] == (2, 1, 400)
+        await (uplink := replace(uplink, protocol="3.1.1")).connect(
+            UplinkContext(gateway="shed", sink="cloud", run_blocking=worker.call, view=View)
+        )
+        await until(lambda: row() == ("up", None, None, None, None))
+        await uplink.disconnect()
+        await feed.close()
+        worker.close()
+
+    options, heard = MqttFeed(broker.url), []
+    statuses = Statuses(options, roster := Roster("fleet", options, ManualClock()))
+    roster.is_listening = True
+    asyncio.run(script())
 
 
 def test_a_frozen_broker_answers_no_ping(broker):

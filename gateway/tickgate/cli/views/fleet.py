@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tickgate.cli.views.terminal import columns, spell_span
+from tickgate.cli.views.terminal import columns, printable, spell_span
 
 TITLES = ("GATEWAY", "STATE", "HEARD", "VERSION", "PROBLEMS", "BACKLOG", "")
 
@@ -17,12 +17,14 @@ def fleet_view(fleet: Mapping[str, Any], most: int | None = None) -> str:
     rows = gateway_rows(fleet)[:most]
     counts = ", ".join(f"{count:,} {state}" for state, count in fleet["states"].items() if count)
     lines = [f"Gateways: {counts or 'none heard yet'}", *([columns([TITLES, *rows])] if rows else [])]
+    told = [(row[0], each.get("problem")) for row, each in zip(rows, fleet["gateways"], strict=False)]
+    lines += [printable(f"! {name}: {problem}") for name, problem in told if problem]
     if more := fleet["found"] - len(rows):
         lines.append(f"and {more:,} more: tickgate fleet")
     elif fleet["total"] and not rows:
         lines.append("None has that in its name, state or version.")
     if any(each["report_age_s"] is None for each in fleet["gateways"][:most]):
-        lines.append("A gateway tells its problems and backlog only if it has a `health` source.")
+        lines.append("A gateway tells its problems and backlog only under MQTT 5, or if it has a `health` source.")
     return "\n".join(lines)
 
 

@@ -44,12 +44,15 @@ class Connection(Session):
         max_packet_bytes: int | None = None,
         retains: bool = False,
         is_probe: bool = False,
+        health: Callable[[int], Sequence[tuple[str, str]]] | None = None,
     ) -> None:
         """With `retains`, a broker that keeps no retained messages will not do. A probe publishes no status."""
         super().__init__(options, names, on_lost, subscription)
         self.gap_s = 0.0  # The least time from one publish to the next.
         self.max_packet_bytes = max_packet_bytes or MAX_PACKET_BYTES
         self._status_topic = None if is_probe else status_topic
+        self._health = health if options.protocol == "5" else None  # Gives notes for "online", to fit a packet size.
+        self._online: Publish | None = None
         self._has_will, self._retains = status_topic is not None, retains
         self._window = _MAX_WINDOW if options.protocol == "5" else _UNANNOUNCED_WINDOW
         self._unsent: deque[Publish] = deque()
@@ -162,12 +165,21 @@ class Connection(Session):
             message.accepted = True
             self._last_refusal = None
 
-    def _announce(self) -> None:
+    def _keep_alive(self) -> None:
+        super()._keep_alive()
+        if self._health and self._buffer is not None:
+            self._announce(only_news=True)
+
+    def _announce(self, only_news: bool = False) -> None:
         if not self._in_service or self._status_topic is None:
+            return
+        last, notes = self._online, (*_RUNNING, *(self._health(self.max_packet_bytes) if self._health else ()))
+        if only_news and last and last.notes == notes and (last.accepted or last.refusal or last in self._unsent):
             return
         if not self._unacknowledged:
             self._note_progress()
-        self._unsent.append(Publish(self._status_topic, b"online", retain=True, notes=_RUNNING))
+        self._online = Publish(self._status_topic, b"online", retain=True, notes=notes)
+        self._unsent.append(self._online)
         self._pump()
 
     def _check_progress(self) -> None:

@@ -59,7 +59,9 @@ def problems_of(roster: Roster, now: float) -> Iterator[Problem]:
         names = name_some(list(unwell))
         who = f"{len(unwell):,} gateways report problems: {names}"
         who = who if len(unwell) > 1 else f"gateway {names} reports a problem"
-        yield Problem("fleet", "", f"{who}. Run `tickgate status` there for the cause.", min(unwell.values()))
+        is_told = all(roster.members[name].report.problem for name in unwell)
+        fix = "`tickgate fleet` shows" if is_told else "Run `tickgate status` there for"
+        yield Problem("fleet", "", f"{who}. {fix} the cause.", min(unwell.values()))
     away = roster.turned_away
     if away.is_recent(now) and len(roster.members) >= roster.options.max_gateways:
         text = (
@@ -120,6 +122,8 @@ def _rank(state: str, name: str, member: Member) -> tuple[int, float, int, int, 
 def _row(state: str, name: str, member: Member, roster: Roster) -> dict[str, Any]:
     now, now_ns, report = roster.clock.monotonic(), roster.clock.time_ns(), member.report
     age_s = member.age_s(now, now_ns)
+    report_age_s = age_s if report.is_live else age_s + member.heard_at - member.report_at
+    has_told = report.source is not None or report.problems is not None
     return {
         "name": name,
         "source": roster.name,
@@ -130,7 +134,8 @@ def _row(state: str, name: str, member: Member, roster: Roster) -> dict[str, Any
         "lag_s": None if member.lag_s is None else round(member.lag_s, 3),
         "version": report.version,
         "problems": report.problems,
+        "problem": report.problem if report.problems else None,
         "sources_down": report.sources_down,
         "backlog": report.backlog,
-        "report_age_s": None if report.source is None else round(age_s + member.heard_at - member.report_at, 3),
+        "report_age_s": round(report_age_s, 3) if has_told else None,
     }

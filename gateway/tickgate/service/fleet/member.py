@@ -1,5 +1,6 @@
 """What a hub knows of one gateway, and the form in which that is saved."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Literal, Self
 
@@ -35,6 +36,16 @@ class Member:
     def age_s(self, now: float, now_ns: int) -> float:
         """The hub's own clock may have been wrong when it started."""
         return max(now - self.heard_at, 0.0 if self.heard_ns is None else (now_ns - self.heard_ns) / 1e9)
+
+    def take_notes(self, notes: Mapping[str, Any], now: float) -> None:
+        if self.report.is_live:
+            self.report_at = self.heard_at
+        self.report.take_notes(notes, is_online=self.link == "online")
+        self.note_problems(now)
+
+    def note_problems(self, now: float) -> None:
+        if not self.report.problems or self.unwell_at is None:
+            self.unwell_at = now if self.report.problems else None
 
     def silent_from(self, *, is_shared: bool) -> float:
         """In a group, another hub may be getting all its records, so a gap proves little."""

@@ -7,7 +7,8 @@ Invariants:
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from tickgate.config.sections.mqtt_feed import MqttFeed
@@ -18,7 +19,7 @@ from tickgate.readings.fields import MAX_TEXT_CHARS
 from tickgate.readings.left_out import LeftOut
 from tickgate.service.fleet.member import GONE, Link, Member
 from tickgate.service.fleet.pace import LEAST_SILENCE_S
-from tickgate.service.fleet.report import is_report, plain_version
+from tickgate.service.fleet.report import is_report
 
 _SAVE_EVERY_S = 600.0  # Of a gateway of which nothing changes but when it was heard.
 
@@ -39,7 +40,7 @@ class Roster(SavedInParts):
         self.has_news = False  # That a crash should not lose.
         self.turned_away = LeftOut()
         self.returned: list[str] = []  # Silent gateways that have been heard, for the log.
-        self._strangers: dict[str, tuple[Link, str | None]] = {}  # A status comes before the first record.
+        self._strangers: dict[str, tuple[Link, Mapping[str, Any]]] = {}  # A status comes before the first record.
         self._unsaved: set[str] = set()
 
     def hear(self, record: Record, now: float) -> None:
@@ -54,17 +55,16 @@ class Roster(SavedInParts):
         if record.source == member.report.source or ("healthy" in record.values and is_report(record)):
             self._note_report(member, record, now)
 
-    def hear_status(self, name: str, link: Link, version: str | None, *, is_replayed: bool) -> None:
-        version = version and plain_version(version)
+    def hear_status(self, name: str, link: Link, notes: Mapping[str, Any], *, is_replayed: bool) -> None:
         if (member := self.members.get(name)) is None:
             if len(name) <= MAX_TEXT_CHARS:
-                self._strangers[name] = link, version
+                self._strangers[name] = link, notes
             if len(self._strangers) > self.options.max_gateways:
                 del self._strangers[next(iter(self._strangers))]
         elif not (is_replayed and link in GONE and member.link == "wrong"):
             if member.link != link:
                 member.link, member.link_from = link, self.listened_s
-            member.report.version = version or member.report.version
+            member.take_notes(notes, self.clock.monotonic())
             self._unsaved.add(name)
 
     def doubt_statuses(self) -> None:
@@ -73,6 +73,7 @@ class Roster(SavedInParts):
         for member in self.members.values():
             if member.link == "online":
                 member.link = "unknown"
+                member.take_notes({}, self.clock.monotonic())
 
     def overdue(self) -> list[str]:
         """Those that should be marked as silent."""
@@ -95,7 +96,8 @@ class Roster(SavedInParts):
         for name in names:
             member = self.members.pop(name)
             if member.link == "online":
-                self._strangers[name] = member.link, member.report.version
+                notes = asdict(member.report) if member.report.is_live else {"version": member.report.version}
+                self._strangers[name] = member.link, notes
             self._note_news(name)
 
     def _enrol(self, name: str, now: float) -> Member | None:
@@ -103,7 +105,8 @@ class Roster(SavedInParts):
             self.turned_away.note(name, 1, now)
             return None
         member = self.members[name] = Member(now, self.listened_s)
-        member.link, member.report.version = self._strangers.pop(name, ("unknown", None))
+        member.link, notes = self._strangers.pop(name, ("unknown", {}))
+        member.take_notes(notes, now)
         self._note_news(name)
         return member
 
@@ -130,8 +133,7 @@ class Roster(SavedInParts):
             before = report.version, report.problems
             report.take(record)
             member.report_at = now
-            if not report.problems or member.unwell_at is None:
-                member.unwell_at = now if report.problems else None
+            member.note_problems(now)
             if before != (report.version, report.problems):
                 self._unsaved.add(record.gateway)
 

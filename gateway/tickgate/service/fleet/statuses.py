@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from tickgate.config.sections.mqtt_feed import MqttFeed, matches
 from tickgate.net.mqtt.subscription import Delivery
 from tickgate.service.fleet.member import Link
+from tickgate.service.fleet.report import known_notes
 from tickgate.service.fleet.roster import Roster
 
 _LINKS: dict[bytes, Link] = {b"online": "online", b"offline": "offline", b"": "unknown"}
@@ -25,7 +26,7 @@ class Statuses:
         if (link := _LINKS.get(delivery.payload[:8])) and (found := self._topic.fullmatch(delivery.topic)):
             notes = dict(delivery.notes)
             link = "stopped" if link == "offline" and "stopped" in notes else link
-            self._roster.hear_status(unquote(found[1]), link, notes.get("version"), is_replayed=delivery.retained)
+            self._roster.hear_status(unquote(found[1]), link, known_notes(notes), is_replayed=delivery.retained)
             return True
         if delivery.packet_id or options.status_filter is None:  # That subscription has QoS 0.
             return False

@@ -22,6 +22,7 @@ from tickgate.net.mqtt.options import PublisherOptions
 from tickgate.net.mqtt.topics import RECORD_NAMES, Template
 from tickgate.readings import Record
 from tickgate.readings.timekeeper import can_be_ordered
+from tickgate.uplinks.mqtt.health_notes import HealthNotes
 from tickgate.uplinks.mqtt.probe import probe_broker
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ class Mqtt(PublisherOptions, Uplink):
             lambda reason: context.connection_lost(self.about_broker(reason)),
             max_packet_bytes=self.max_packet,
             retains=self.retain,
+            health=HealthNotes(context),
         )
         try:
             await connection.open(context.run_blocking)

@@ -9,10 +9,10 @@ const CONNECTIONS = { online: "still connected", offline: "connection lost", sto
 
 let newest = null, rows = FIRST_ROWS, request = null;
 
-function notesOn({ state, connection, sources_down: down, lag_s: lagS, age_s: ageS, report_age_s: reportAgeS }) {
+function notesOn({ state, connection, problem, sources_down: down, lag_s: lagS, age_s: ageS, report_age_s: reportAgeS }) {
   return dotted(
     ["silent", "offline"].includes(state) && CONNECTIONS[connection],
-    down && `${plural(down, "source")} down`,
+    problem || (down && `${plural(down, "source")} down`),
     lagS > OLD_S && `records ${spellSpan(lagS)} old`,
     lagS < -OLD_S && `clock ${spellSpan(-lagS)} ahead`,
     reportAgeS > ageS + OLD_REPORT_S && `health as of ${spellAge(reportAgeS)}`,
@@ -34,7 +34,7 @@ function createGateway() {
       [
         `Heard ${spellAge(gateway.age_s)}`,
         version === null ? "" : `v${version}`,
-        problems === null ? "no health source" : problems ? plural(problems, "problem") : "no problems",
+        problems === null ? "health not told" : problems ? plural(problems, "problem") : "no problems",
         backlog === null ? "" : `${count(backlog)} waiting`,
       ].forEach((text, at) => say(facts[at], text));
     },
