@@ -13,6 +13,11 @@ MISTAKES = [
     'password_env = "s3cret!"',
     'headers = { X-Mine = "s3cret" }',
     '[sink.out.headers]\nAuthorization = "Bearer s3cret"',
+    'payload = "t={temperature}&api_key=s3cret"',
+    """payload = '{{"token": "s3cret"}}'""",
+    'payload = "<a><password>s3cret</password></a>"',
+    'payload = "password={vars.x}"\n[vars]\nx = "s3cret"',
+    'json = { appid = "s3cret" }',
     '# password = "s3cret"',
     "gzip = true # was https://host/hooks/s3cret",
     'timeout = "https://me:s3cret@host"',
@@ -48,6 +53,16 @@ def test_no_command_prints_a_secret(cli, graph_file, mistake):
     assert (shown.exit_code, "***" in shown.stdout, 'driver = "lm75"' in shown.stdout) == (0, True, True)
     others = [cli("show", "out", "--json", "-g", graph), cli("check", graph), cli("graph", graph)]
     assert not [each.output for each in (shown, *others) if "3cret" in each.output or "53_53" in each.output]
+
+
+def test_what_is_shown_keeps_its_vars_and_is_not_taken_for_the_real_graph(cli, graph_file):
+    keys = 'url = "https://host/{vars.site}"\nheaders = "{vars.login}"\njson = { token = "s3cret", key = "{id}" }\n'
+    shown = cli("show", "-g", graph_file(f'{SINK}{keys}[vars]\nsite = "s3cret"\nlogin.X-Mine = "s3cret"\n')).stdout
+    assert shown == f'{SINK}{keys}[vars]\nsite = "s3cret"\nlogin.X-Mine = "s3cret"\n'.replace("s3cret", "***")
+    refused = cli("check", graph_file(shown))
+    assert (refused.exit_code, refused.output.count("is ***, as a backup leaves it")) == (78, 2)
+    warned = cli("check", graph_file(f'{SINK}url = "https://host/***"\njson = {{ token = "***" }}'))
+    assert (warned.exit_code, warned.output.count("warning: has ***")) == (0, 2)
 
 
 def test_a_url_typed_with_no_key_is_not_echoed(cli, graph_file):

@@ -80,6 +80,16 @@ def test_new_parts_are_awaited_until_they_have_read_or_delivered():
     assert judge.untried() == ["new", "old", "to_a", "to_phone"]
 
 
+@pytest.mark.parametrize(("was_s", "is_s", "is_fault"), [(2, None, True), (2, 1, False), (None, None, False)])
+def test_a_change_that_cuts_a_hub_off_from_its_records_is_a_fault(was_s, is_s, is_fault):
+    before, after = status(fleet="up"), status(fleet="up")
+    before["sources"]["fleet"] |= {"driver": "mqtt", "age_s": was_s}
+    after["sources"]["fleet"] |= {"driver": "mqtt", "age_s": is_s}
+    judge = Judge(before, {"added": [], "changed": ["fleet"], "removed": []}, (), ())
+    judge.see(after, 300)
+    assert (bool(judge.never_up()), judge.untried()) == (is_fault, [] if is_s else ["fleet"])
+
+
 def write(folder, **texts):
     for name, text in texts.items():
         (file := folder / f"{name.replace('__', '/')}.toml").parent.mkdir(parents=True, exist_ok=True)

@@ -130,6 +130,13 @@ def test_a_secret_in_a_template_is_never_shown():
     assert json.loads(shown["body"]) == {"token": "***", "t": 1.0}
 
 
+@pytest.mark.parametrize("keys", ['json = { token = "hunter3", t = "{time}" }', 'payload = "key=hunter3&t={time}"'])
+def test_wire_hides_a_secret_in_an_mqtt_template(keys):
+    uplink = parse_graph(AIR.replace('"http"', '"mqtt"') + f'url = "mqtt://127.0.0.1:1"\n{keys}').sinks[0].uplink
+    (shown,) = uplink.wire([record(0, temperature=1.0)], UplinkContext(gateway="shed", sink="s", run_blocking=None))
+    assert (b"***" in shown["payload"], b"hunter" in shown["payload"]) == (True, False)
+
+
 def test_doctor_sends_no_message_and_says_so(tmp_path):
     with WebServer() as server:
         (tmp_path / "graph.toml").write_text(graph(server, 'payload = "{source}"'))

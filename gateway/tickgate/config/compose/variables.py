@@ -10,6 +10,7 @@ from tickgate.config.compose.landing import Landing, landing_of, takes_only_text
 from tickgate.config.toml.locate import KeyPath, fold
 from tickgate.config.toml.placeholders import Filled
 from tickgate.config.toml.problems import Problems, quote, suggest
+from tickgate.config.toml.redact import HIDDEN
 
 MAX_DEPTH = 8  # Of vars that use vars.
 MAX_NESTING = 16  # Of lists and tables in one.
@@ -116,6 +117,9 @@ class Vars:
             raise BadVar("vars add at most 4 MiB to a graph")
         if nesting > MAX_NESTING:
             raise BadVar(f"a var's lists and tables go at most {MAX_NESTING} deep")
+        if value == HIDDEN:  # Or a restored box would send its backlog under that name.
+            name = self._open[-1]
+            raise BadVar(f"vars.{name} ({self.defined[name].place}) is {HIDDEN}, as a backup leaves it. Put it back")
         if isinstance(value, list):
             return [self._filled_in(item, nesting + 1) for item in value]
         if isinstance(value, dict):

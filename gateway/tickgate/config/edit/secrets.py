@@ -15,6 +15,7 @@ from tickgate.config.edit.keys import PARTS, declared_keys
 from tickgate.config.toml.locate import fold
 from tickgate.config.toml.redact import HIDDEN, hide_url, hide_urls, names_a_secret
 from tickgate.config.toml.tables import Key
+from tickgate.net.http.shown import NAMED_IN_TEXT
 
 _URL_KEY = re.compile(r"ur[il]|endpoint|webhook|broker|^redis$|^proxy$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
@@ -32,7 +33,11 @@ def hide_secrets(drafts: Drafts) -> None:
     for draft in drafts.all():
         before = draft.data()
         draft.text = _without_secrets(draft)
-        secret_vars |= (_vars_in(before) - _vars_in(draft.data())).keys()
+        secret_vars |= (_vars_in(before) - _vars_in(after := draft.data())).keys()
+        document: Any = tomlkit.parse(draft.text)
+        for section in after:
+            _replace(document, section, after[section], _with_references(before[section], after[section]))
+        draft.text = tomlkit.dumps(document)
     tables = [(each, [each.spelling([], "vars")]) for each in drafts.all() if each.has(["vars"])]
     tables += [(drafts.vars_file, [])] if drafts.vars_file else []
     hidden: set[str] = set()
@@ -41,9 +46,22 @@ def hide_secrets(drafts: Drafts) -> None:
         for draft, path in tables:
             for name in names.intersection(table := draft.table(path)):
                 secret_vars |= _vars_in(table[name]).keys()
-                document: Any = tomlkit.parse(draft.text)
+                document = tomlkit.parse(draft.text)
                 _replace(document[path[0]] if path else document, name, table[name], _all_hidden(table[name]))
                 draft.text = tomlkit.dumps(document)
+
+
+def _with_references(written: Any, hidden: Any, is_json: bool = False) -> Any:
+    """Where only its vars can be secret, a text stays. So a restored graph is whole once its vars are put back."""
+    if isinstance(written, dict) and isinstance(hidden, dict):
+        return {key: _with_references(written[key], hidden[key], is_json or fold(key) == "json") for key in hidden}
+    if isinstance(written, list) and isinstance(hidden, list):
+        return [_with_references(*pair, is_json) for pair in zip(written, hidden, strict=True)]
+    if is_json and isinstance(written, str) and _READING.fullmatch(written):
+        return written
+    if isinstance(written, str) and (rest := REFERENCE.sub("", written)) != written:
+        return written if not rest or ("://" in rest and hide_url(rest) == rest) else hidden
+    return hidden
 
 
 def _vars_in(data: Any) -> Counter[str]:
@@ -96,7 +114,13 @@ def _hidden(name: str, value: Any, declared: Key | None) -> Any:
         return hide_url(value)
     if is_secret:
         return HIDDEN
+    if name == "payload" and isinstance(value, str):
+        value = NAMED_IN_TEXT.sub(_hide_named, value)
     return hide_urls(value) if isinstance(value, str) else value
+
+
+def _hide_named(found: re.Match[str]) -> str:
+    return found[0].removesuffix(found["value"]) + HIDDEN if names_a_secret(found["name"]) else found[0]
 
 
 def _is_plain(key: str, value: Any) -> bool:

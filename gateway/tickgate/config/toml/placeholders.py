@@ -11,6 +11,7 @@ _LEFT_ALONE = _TEMPLATES | _EXPRESSIONS | _VERBATIM | {"options", "sim"}
 _VARIABLE = re.compile(r"\$\{[^{}]{1,80}\}")
 _PLACEHOLDER = re.compile(_VARIABLE.pattern + r"|\{ ?[A-Za-z_][\w.]{0,80} ?\}")
 _PASSWORD = re.compile(r"(://[^:/@]*:)(?!\$\{\w+\}@)[^/]*@")  # It may hold anything, unless it is just a variable.
+_HIDDEN = re.compile(r"""[/?:=>]\*\*\*|["']\*\*\*["']""")
 
 
 class Filled(str):
@@ -33,6 +34,12 @@ def placeholder_fault(key: str, given: object, is_secret: bool, is_template: boo
         if isinstance(text, str) and "{" in text and (found := pattern.search(_PASSWORD.sub(r"\1", text, 1))):
             return _explain(key, found[0], is_secret)
     return None
+
+
+def holds_hidden(key: str, given: object, is_secret: bool) -> bool:
+    """Whether it has the `***` that `show` and a backup put in place of a secret."""
+    can_hide = is_secret or key in ("url", "proxy", "endpoint", "query", "json", "payload")
+    return can_hide and "***" in (text := repr(given)) and bool(_HIDDEN.search(text))
 
 
 def _explain(key: str, placeholder: str, is_secret: bool) -> str:

@@ -6,7 +6,7 @@ import re
 HIDDEN = "***"
 
 _SECRET_WORDS = ("password", "passwd", "passphrase", "secret", "token", "apikey", "authorization", "credential")
-_SHORT_SECRET_WORDS = {"pass", "pw", "pwd", "psk", "key", "auth", "bearer", "cookie"}
+_SHORT_SECRET_WORDS = {"pass", "pw", "pwd", "psk", "key", "auth", "bearer", "cookie", "appid", "sig", "signature"}
 # Also with a slash or the colon missing, or with no scheme before a login.
 _URL = re.compile(
     r"""\b(?:[a-z][a-z0-9+]{0,15}://|(?:https?|mqtts?|mqt|rediss?)(?::/*|/+))[^\s"']+"""

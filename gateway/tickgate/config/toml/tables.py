@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 from tickgate.config.toml.documents import NO_COMMA
 from tickgate.config.toml.locate import KeyPath, fold
-from tickgate.config.toml.placeholders import placeholder_fault
+from tickgate.config.toml.placeholders import holds_hidden, placeholder_fault
 from tickgate.config.toml.problems import Problems, quote, suggest
 from tickgate.kit import Duration, OptionError, Size
 from tickgate.kit.quantities import format_duration, format_size, parse_duration, parse_size
@@ -144,6 +144,8 @@ class Reader:
         return self.build(cls, table, path) if isinstance(value, dict) else None
 
     def _refuse_placeholder(self, key: Key, given: object, path: KeyPath, templates: tuple[str, ...]) -> None:
+        if holds_hidden(key.name, given, key.metadata.get("secret", False)):
+            self.problems.warn(path, "has ***, which a backup or `show` puts in place of a secret. Put that back")
         if self.takes_braces:
             return
         if fault := placeholder_fault(key.name, given, key.metadata.get("secret", False), key.name in templates):

@@ -17,6 +17,7 @@ from tickgate.observability.health import Health, Problem
 from tickgate.readings import Record
 
 _SILENCE = ""  # In place of a topic. It sorts before any, since a topic says more.
+_FIRST_MESSAGE_S = 900.0  # Three of Tasmota's turns. A mistyped topic should show while its owner is still there.
 _IF_SILENT = "Check the device, its battery and its range."
 
 
@@ -89,10 +90,15 @@ class MqttSource(StreamingSource):
         if self.was_missing:  # After mere silence, a wait could only miss a message.
             await super()._wait_to_retry(error, failures)
 
+    def _silence_s(self) -> float:
+        is_unproven = self.read_at is None and self.settings.timeout_s == MqttJson.default_timeout_s
+        return _FIRST_MESSAGE_S if is_unproven and not self.speaks_on_change else self.settings.timeout_s
+
     def _explain_silence(self) -> str:
-        topics, span = " or ".join(self.driver.topic[:3]), f"{self.settings.timeout_s:g} s"
+        topics, span = " or ".join(self.driver.topic[:3]), f"{self._silence_s():g} s"
         fix = "Check `topic`, its capitals too, and that this user may read it." if not self.read_at else _IF_SILENT
-        self._absences[_SILENCE] = f"no message on {topics} for {span}. {fix} If that is normal, raise `timeout`."
+        longer = "raise `timeout`" if self._silence_s() == self.settings.timeout_s else 'set `timeout`, as to "4h"'
+        self._absences[_SILENCE] = f"no message on {topics} for {span}. {fix} If that is normal, {longer}."
         return self._absences[max(self._absences)]
 
 

@@ -192,10 +192,13 @@ class StreamingSource(ReadingSource):
             if self._silence_timer is not None:
                 self._silence_timer.cancel()
 
+    def _silence_s(self) -> float:
+        return self.settings.timeout_s
+
     def _check_silence(self) -> None:
         """One timer for each timeout, not one for each frame."""
         loop = asyncio.get_running_loop()
-        left_s = self.heard_at + self.settings.timeout_s - self._clock.monotonic()
+        left_s = self.heard_at + self._silence_s() - self._clock.monotonic()
         if left_s < TIMER_TOLERANCE_S:
             self._silence.reschedule(loop.time())
         elif left_s < math.inf:

@@ -7,6 +7,10 @@ from urllib.parse import unquote
 from tickgate.net.http.options import WebOptions
 
 HIDDEN = "***"
+NAMED_IN_TEXT = re.compile(  # As in a form, JSON or XML. A var counts as part of the value, and no other placeholder.
+    r"""(?<![\w/-])(?P<name>[\w-]+)["']?\s*[=:>]\s*["']?"""
+    r"""(?P<value>(?:(?!<[/\w][\w-]*>)[^\s"&{},]|\{ *(?i:vars)\.[\w.-]+ *\})+)"""
+)
 _SECRET_NAME = re.compile(
     r"(?i)(?<!by)(?<!com)pass|pwd|secret|token|auth|credential|cookie|signature|key$|^(pw|psk|pin|sig|appid)$"
 )

@@ -1,23 +1,20 @@
 """The request that an `http` sink's templates make of a record."""
 
-import json
 import re
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 from tickgate.kit.options import OptionError
-from tickgate.net.http.shown import HIDDEN, is_secret_name
 from tickgate.readings import Record
 from tickgate.uplinks.formats.placeholders import Pieces, Unfilled
+from tickgate.uplinks.formats.secrets import hide, secrets_in, secrets_in_body
 from tickgate.uplinks.formats.templates import Templates, filler, in_header, in_url
 
 MAX_TARGET_CHARACTERS = 8000  # What common servers take.
 
 _AFTER_HOST = re.compile(r"[^/]*//[^/?]*(.*)", re.DOTALL)
-_NAMED_IN_TEXT = re.compile(r'([\w-]+)"?\s*[=:]\s*"?([^\s"&{},]+)')
-_LEAST_SECRET_CHARACTERS = 4
 _SPECIAL_STEPS = ("", ".", "..")
 
 
@@ -41,11 +38,8 @@ class Request:
         pieces = [quote(each, safe=string.punctuation) if isinstance(each, str) else each for each in pieces]
         self._url = filler(("url",), pieces, in_url) if written else None
         self._special_steps = _special_steps(_sample(pieces))
-        self.secrets_in_query = set(_secrets_in(dict(query)))
-        self._secrets = self.secrets_in_query | {
-            *_secrets_in(shape),
-            *_secrets_in(dict(_NAMED_IN_TEXT.findall(payload or ""))),
-        }
+        self.secrets_in_query = set(secrets_in(dict(query)))
+        self._secrets = self.secrets_in_query | secrets_in_body(payload, shape)
 
     def target(self, record: Record, kept_apart: str) -> str:
         """The path and query. A url that is `kept_apart`, as a secret, is no template."""
@@ -65,10 +59,7 @@ class Request:
 
     def hide(self, text: str) -> str:
         """The secrets that are written in the templates."""
-        forms = {form for each in self._secrets for form in (each, in_url(each), json.dumps(each)[1:-1])}
-        for form in sorted(forms, key=len, reverse=True):
-            text = text.replace(form, HIDDEN)
-        return text
+        return hide(text, self._secrets)
 
 
 def _sample(pieces: Pieces) -> str:
@@ -77,16 +68,3 @@ def _sample(pieces: Pieces) -> str:
 
 def _special_steps(target: str) -> list[int]:
     return [at for at, step in enumerate(target.partition("?")[0].split("/")) if at and step in _SPECIAL_STEPS]
-
-
-def _secrets_in(value: object, name: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _secrets_in(each, key)
-    elif isinstance(value, list):
-        for each in value:
-            yield from _secrets_in(each, name)
-    elif is_secret_name(name) and not isinstance(value, bool):
-        text = str(value)
-        if len(text) >= _LEAST_SECRET_CHARACTERS and "{" not in text.replace("{{", ""):
-            yield text.replace("{{", "{").replace("}}", "}")

@@ -102,7 +102,13 @@ class Mqtt(PublisherOptions, Uplink):
         return mqtt_bytes(self, self.messages(records), idle_s)
 
     def wire(self, records: Sequence[Record], context: UplinkContext) -> list[dict[str, object]]:
-        return [replace(message, retain=self.retain).shown() for message in self.messages(records)]
+        messages = [replace(message, retain=self.retain) for message in self.messages(records)]
+        if self.payload is not None or self.json is not None:
+            from tickgate.uplinks.formats.secrets import hide, secrets_in_body
+
+            secrets = secrets_in_body(self.payload, self.json)
+            messages = [replace(each, payload=hide(each.payload.decode(), secrets).encode()) for each in messages]
+        return [message.shown() for message in messages]
 
     async def connect(self, context: UplinkContext) -> Accepted | TryAgain:
         from tickgate.net.mqtt.connection import Connection  # paho is slow to import, and `check` needs none of it.

@@ -64,6 +64,24 @@ def test_a_zigbee_device_keeps_no_pace_and_is_missed_after_its_timeout():
     Scene("zigbee2mqtt/+", 'timeout = "2h"').play(script)
 
 
+def test_a_mistyped_topic_shows_in_a_quarter_of_an_hour_unless_the_device_may_be_slow():
+    async def mistyped(run):
+        await asyncio.sleep(890)
+        assert not run.problems
+        await asyncio.sleep(20)
+        assert "no message on a/b for 900 s. Check `topic`" in run.problems
+        await run.say("a/b", "1", then_s=1000)
+        assert not run.problems
+
+    async def slow(run):
+        await asyncio.sleep(1000)
+        assert not run.problems
+
+    Scene("a/b").play(mistyped)
+    Scene("a/b", 'timeout = "4h"').play(slow)
+    Scene("zigbee2mqtt/door").play(slow)
+
+
 def test_retained_messages_are_no_readings_and_do_not_put_off_the_timeout():
     async def script(run):
         for _ in range(3):

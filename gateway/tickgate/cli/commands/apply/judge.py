@@ -58,7 +58,8 @@ class Judge:
 
     def never_up(self) -> list[str]:
         """A sink is not among them, since it may only have had nothing to send."""
-        return [f'{kind} "{name}": it has not come up' for kind, name in self.awaited() if kind != "sink"]
+        faults = (self._why_not_up(part, _parts(self._status)[part]) for part in self.awaited() if part[0] != "sink")
+        return [fault for fault in faults if fault]
 
     def untried(self) -> list[str]:
         """The parts that the watch says nothing of."""
@@ -73,6 +74,16 @@ class Judge:
         """The present problems that are not held against the new graph."""
         return [trouble.text for part, trouble in _troubles(self._status).items() if part not in self._since_s]
 
+    def _why_not_up(self, part: Part, shown: Status) -> str | None:
+        """A hub's source is up once it is subscribed, even to a topic on which nothing comes."""
+        kind, name = part
+        if not _is_unfed(part, shown):
+            advice = f". If its device seldom speaks, give --ignore {name}" * (shown.get("driver") == "mqtt_json")
+            return f'{kind} "{name}": it has not come up{advice}'
+        age_s = self._first["sources"].get(name, {}).get("age_s")
+        was_fed = age_s is not None and age_s < self._elapsed_s
+        return f'{kind} "{name}": it was getting records, and none has come since the change' if was_fed else None
+
     def _is_worse(self, part: Part, trouble: Trouble) -> bool:
         if part[1] in self._excused:
             return False
@@ -83,7 +94,9 @@ class Judge:
             part
             for part, shown in _parts(self._status).items()
             if part[1] in self._touched - self._excused and part not in self._before
-            if (shown["state"] == "starting" and not shown.get("warming_up")) or self._is_yet_to_deliver(part, shown)
+            if (shown["state"] == "starting" and not shown.get("warming_up"))
+            or _is_unfed(part, shown)
+            or self._is_yet_to_deliver(part, shown)
         ]
 
     def _is_yet_to_deliver(self, part: Part, shown: Status) -> bool:
@@ -91,6 +104,10 @@ class Judge:
         if part[0] != "sink" or shown["type"] in _NO_SERVER:
             return False
         return shown["delivered"] in (0, self._first["sinks"].get(part[1], {}).get("delivered"))
+
+
+def _is_unfed(part: Part, shown: Status) -> bool:
+    return part[0] == "source" and (shown.get("driver"), shown["state"], shown["age_s"]) == ("mqtt", "up", None)
 
 
 def _parts(status: Status) -> dict[Part, Status]:
