@@ -92,3 +92,15 @@ def test_a_result_of_a_window_is_judged_by_that_window_and_no_other():
     graph = (Path(__file__).parents[2] / "graphs/weather.toml").read_text()
     steps = "step clock by -90s at 133.35s for 250.61s; step clock by -2s at 170.89s for 52.57s"
     passing(graph, 420, f"unsync clock by -1h for 213.53s; cut log at 25.13s for 326.55s; {steps}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "fault"),
+    [
+        ('driver = "pms5003", warm_up = "0s"', "kill dust.pm1"),
+        ('driver = "pms5003", warm_up = "0s"', "mute dust.pm1 at 5s"),
+        ('driver = "lines", sim.values = { pm1 = 3, pm10 = 9 }', "kill dust.pm1"),
+    ],
+)
+def test_a_dead_field_is_not_taken_for_a_garbled_copy_of_its_neighbour(keys, fault):
+    passing(f'source.dust = {{ {keys}, port = "/dev/ttyUSB0" }}\n{CLOUD}', 90, fault)

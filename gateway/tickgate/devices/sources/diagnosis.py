@@ -141,8 +141,11 @@ class Diagnosis:
 
     def _is_garbled(self, name: str, pace: Pace) -> bool:
         """Noise on a line with no checksum makes new names of the true ones, and those will not come again."""
-        common = (other for other, each in self._notes.paces.items() if each.arrivals >= _RARER * max(1, pace.arrivals))
-        return self._source.poll_s is None and any(_is_damaged_copy(name, other) for other in common)
+        if self._source.poll_s is not None or name in self._source.validator.declared:
+            return False
+        heard = max(1, pace.arrivals + (pace.refused.count if pace.refused else 0))
+        common = (other for other, each in self._notes.paces.items() if each.arrivals >= _RARER * heard)
+        return any(_is_damaged_copy(name, other) for other in common)
 
     def _is_regular(self, pace: Pace) -> bool:
         """What came only twice may be the text of two boots, or two presses of a button, unless it kept step."""
