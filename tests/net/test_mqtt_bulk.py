@@ -54,9 +54,21 @@ def test_it_hears_what_paho_sent_however_the_bytes_are_cut(protocol):
         while hub.buffer.incoming:
             heard += (taken := hub.take_publishes())
             in_bulk += len(taken)
+            if hub.awaits_rest():
+                break
             hub.loop_read()
     assert heard == sent
     assert 100 < in_bulk < len(sent)
+
+
+@pytest.mark.parametrize("size", [1, 123, 124, 16_379])
+def test_a_usual_packet_waits_for_its_last_byte_and_no_longer(size):
+    sender, hub = connect("5"), connect("5")
+    sender.publish("a", bytes(size))
+    hub.buffer.incoming += sender.buffer.outgoing[:-1]
+    assert hub.awaits_rest()
+    hub.buffer.incoming += sender.buffer.outgoing[-1:]
+    assert not hub.awaits_rest()
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,9 @@ class Ledger:
         return whole
 
     def _bucket(self, digest: bytes) -> bytearray:
-        return self._buckets[int.from_bytes(digest[:4]) % len(self._buckets)]
+        return self._buckets[hash(digest) % len(self._buckets)]
 
 
 def _split(page: bytes | bytearray) -> list[bytes]:
-    return [bytes(page[at : at + _DIGEST_BYTES]) for at in range(0, len(page), _DIGEST_BYTES)]
+    whole = bytes(page)
+    return [whole[at : at + _DIGEST_BYTES] for at in range(0, len(whole), _DIGEST_BYTES)]

@@ -40,11 +40,18 @@ class Summary:
     def _absorb(self, record: Record, is_last: bool) -> None:
         self.records += 1
         self._time_uncertain |= record.time_uncertain
-        self._start_ns = min(self._start_ns, record.time_ns if record.start_ns is None else record.start_ns)
+        start_ns = record.time_ns if record.start_ns is None else record.start_ns
+        if start_ns < self._start_ns:
+            self._start_ns = start_ns
+        is_plain = is_last and not record.stats
         for name, value in record.values.items():
+            held = self._stats.get(name)
+            if held and is_plain and (type(value) is float or type(value) is int) and name not in record.kinds:
+                held.add_number(value)
+                continue
             given, kind = record.stats.get(name) if record.stats else None, record.kinds.get(name)
             stats = given or Stats.of(value, kind or "gauge")
-            if held := self._stats.get(name):
+            if held:
                 newest = stats.last if is_last else held.last
                 held.absorb(stats)
                 held.last = newest

@@ -16,7 +16,7 @@ def downsample(records: Sequence[Record], shrink: int) -> list[Record] | None:
     """In the narrowest clock-aligned windows that take `shrink` times less room, or None if none do."""
     marks = _marks(records)
     most = sum(MERGED_COST if record.stats else 1 for record in records) / shrink / MERGED_COST
-    at = bisect_left(_WIDTHS_NS, True, key=lambda width_ns: len(_windows(marks, width_ns)) <= most)
+    at = bisect_left(_WIDTHS_NS, True, key=lambda width_ns: _count_windows(marks, width_ns) <= most)
     return _merge(records, _windows(marks, _WIDTHS_NS[at])) if at < len(_WIDTHS_NS) else None
 
 
@@ -34,6 +34,10 @@ def _marks(records: Sequence[Record]) -> list[tuple[int, int]]:
         kin = r.id if r.is_event else (r.gateway, r.source, r.stream, r.time_uncertain, r.boot, r.simulated, tags)
         marks.append((numbers.setdefault(kin, len(numbers)), max(0, placed_at(r))))
     return marks
+
+
+def _count_windows(marks: Sequence[tuple[int, int]], width_ns: int) -> int:
+    return len({(kin, time_ns // width_ns) for kin, time_ns in marks})
 
 
 def _windows(marks: Sequence[tuple[int, int]], width_ns: int) -> list[list[int]]:

@@ -36,5 +36,14 @@ def take_publishes(incoming: bytearray, *, has_properties: bool) -> list[Deliver
     return taken
 
 
+def is_cut_short(incoming: bytearray) -> bool:
+    """Whether it holds only the start of a PUBLISH of under 16 kB, which `take_publishes` may take once it is whole."""
+    if len(incoming) < 3 or incoming[0] & _TYPE_AND_QOS_2 != _PUBLISH:
+        return False
+    if not incoming[1] & _MORE:
+        return len(incoming) < 2 + incoming[1]
+    return not incoming[2] & _MORE and len(incoming) < 3 + incoming[1] - _MORE + (incoming[2] << 7)
+
+
 def acknowledgements(packet_ids: Iterable[int]) -> bytes:
     return b"".join([_ACK.pack(_PUBACK, 2, packet_id) for packet_id in packet_ids if packet_id])

@@ -177,6 +177,8 @@ class Session:
         while self._buffer is not None and self._buffer.incoming:
             if self._logged_in and self._subscription and self._subscription.manual_ack:
                 self._heard += self._client.take_publishes()
+                if self._client.awaits_rest():
+                    break
             try:
                 failed = self._client.loop_read() != MQTTErrorCode.MQTT_ERR_SUCCESS
             except Exception:  # paho's decoders raise errors of many kinds.

@@ -173,6 +173,12 @@ class BufferedClient(Client):
         self._last_bytes_received = time.monotonic()
         return take_publishes(self.buffer.incoming, has_properties=self.protocol == MQTTProtocolVersion.MQTTv5)
 
+    def awaits_rest(self) -> bool:
+        """Whether the buffer is better left until more has come. Most reads end within a packet."""
+        from tickgate.net.mqtt.bulk import is_cut_short
+
+        return not self._in_packet["command"] and is_cut_short(self.buffer.incoming)
+
     def ping(self) -> None:
         self._send_pingreq()
 

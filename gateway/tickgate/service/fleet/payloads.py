@@ -14,11 +14,11 @@ from tickgate.readings.stats import Stats
 
 MAX_MESSAGE_BYTES = 2**20
 MAX_ENTRIES = MAX_RECORD_FIELDS
+MAX_TIME_NS = 2**63 - 1
+KINDS = tuple(kind for kind in get_args(Kind) if kind != "gauge")
 
 _MAX_COUNT = 10**18
 _MAX_SUM = MAX_MAGNITUDE * _MAX_COUNT
-_MAX_TIME_NS = 2**63 - 1
-_KINDS = tuple(kind for kind in get_args(Kind) if kind != "gauge")
 _NUMBERS = (float, int)
 _STATUSES = (b"online", b"offline", b"")  # An empty message clears a retained one.
 
@@ -26,13 +26,13 @@ _STATUSES = (b"online", b"offline", b"")  # An empty message clears a retained o
 class Forwarded(Record):
     """One that goes only to sinks. Each may store it and then send it, so its JSON is made once."""
 
-    __slots__ = ("_json",)
-    _json: str
+    __slots__ = ("text",)
+    text: str
 
     def to_json(self) -> str:
-        if not hasattr(self, "_json"):
-            self._json = super().to_json()
-        return self._json
+        if not hasattr(self, "text"):
+            self.text = super().to_json()
+        return self.text
 
 
 def shapes_in(payload: bytes) -> list[Any]:
@@ -65,7 +65,7 @@ def read_record(shape: Any, make: type[Record] = Record) -> Record:
         _name(shape, "id"),
         _time(shape, "time"),
         values,
-        {name: kind for name, kind in _table(shape, "kinds").items() if kind in _KINDS} if "kinds" in shape else {},
+        {name: kind for name, kind in _table(shape, "kinds").items() if kind in KINDS} if "kinds" in shape else {},
         tags or None,
         shape.get("simulated") is True,
         shape.get("time_uncertain") is True,
@@ -87,7 +87,7 @@ def _time(shape: dict[str, Any], key: str) -> int:
         time_ns = parse_time(shape[key])
     except (KeyError, TypeError, ValueError, OverflowError):
         time_ns = -1
-    if not 0 <= time_ns <= _MAX_TIME_NS:
+    if not 0 <= time_ns <= MAX_TIME_NS:
         raise BadFrame(f'its "{key}" is not like "2026-12-25T19:59:00Z", with a zone, from 1970 to 2262')
     return time_ns
 

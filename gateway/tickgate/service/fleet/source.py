@@ -35,6 +35,7 @@ from tickgate.service.fleet.receipts import Mark, Receipts
 from tickgate.service.fleet.roster import Roster
 from tickgate.service.fleet.session import Session
 from tickgate.service.fleet.statuses import Statuses
+from tickgate.service.fleet.usual import read_usual
 
 _MAX_INBOX_BYTES = 2 * 2**20
 _DELIVERY_BYTES = 200  # What one costs beside its topic and payload.
@@ -72,7 +73,7 @@ class FleetSource(ReadingSource, SavedInParts):
         self._arrived = asyncio.Event()
         self._has_state = asyncio.Event()
         self._has_state.set()
-        self._is_held = False
+        self._is_held = self._is_deaf = False
         self._own_prefixes = [id_prefix()]
         self._former_filters: list[str] = []
         self._history_is_saved = False
@@ -124,7 +125,7 @@ class FleetSource(ReadingSource, SavedInParts):
                 task.cancel()
             self._receipts.forget()
             self._inbox.clear()
-            self._inbox_bytes = 0
+            self._inbox_bytes, self._is_deaf = 0, False
             await self._feed.close()
 
     async def _wait_to_retry(self, error: Exception, failures: int) -> None:
@@ -143,6 +144,7 @@ class FleetSource(ReadingSource, SavedInParts):
         self._inbox.append(delivery)
         self._inbox_bytes += _size_of(delivery)
         if self._inbox_bytes > _MAX_INBOX_BYTES:
+            self._is_deaf = True
             self._feed.listen(False)
         self._arrived.set()
 
@@ -153,19 +155,30 @@ class FleetSource(ReadingSource, SavedInParts):
                 await self._arrived.wait()
             delivery = self._inbox.popleft()
             self._inbox_bytes -= _size_of(delivery)
-            if self._inbox_bytes < _MAX_INBOX_BYTES // 2:
+            if self._is_deaf and self._inbox_bytes < _MAX_INBOX_BYTES // 2:
+                self._is_deaf = False
                 self._feed.listen(True)
             await self._wait_for_room()
-            for place, shape in enumerate(self._shapes_in(delivery)):
-                if place:
-                    await self._wait_for_room()
-                try:
-                    self._admit(read_record(shape, Forwarded if self.downstream.only_sinks else Record))
-                except BadFrame as fault:
-                    self._note_bad(delivery, fault)
+            make = Forwarded if self.downstream.only_sinks else Record
+            if self._statuses.take(delivery) or delivery.retained:
+                self.counts.ignored += 1
+            elif record := read_usual(delivery.payload, make):
+                self._admit(record)
+            else:
+                await self._admit_each(delivery, make)
             self._receipts.add(delivery.packet_id, self._clock.monotonic())
             self._acknowledger.entered.set()
             self._acknowledger.note_working()
+
+    async def _admit_each(self, delivery: Delivery, make: type[Record]) -> None:
+        for place, shape in enumerate(self._shapes_in(delivery)):
+            if place:
+                await self._wait_for_room()
+            try:
+                self._admit(read_record(shape, make))
+            except BadFrame as fault:
+                self._note_bad(delivery, fault)
+            self._acknowledger.entered.set()
 
     async def _wait_for_room(self) -> None:
         self._steps += 1
@@ -184,7 +197,7 @@ class FleetSource(ReadingSource, SavedInParts):
 
     def _shapes_in(self, delivery: Delivery) -> list[Any]:
         try:
-            shapes = [] if self._statuses.take(delivery) or delivery.retained else shapes_in(delivery.payload)
+            shapes = shapes_in(delivery.payload)
         except BadFrame as fault:
             self._note_bad(delivery, fault)
             return []
@@ -215,7 +228,6 @@ class FleetSource(ReadingSource, SavedInParts):
         self.counts.emitted += 1
         self._ledger.add(digest)
         self._receipts.records += 1
-        self._acknowledger.entered.set()
 
     def saving(self, checkpoint_every_s: float) -> Saving:
         return Saving.DURABLE
