@@ -1,5 +1,6 @@
 """A service that carries a serial port's lines to MQTT imports nothing else. Imports are most of its memory."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,7 +24,7 @@ main()
 # Measure with `make bench` before adding a package. structlog imports greenlet where that is installed.
 ALLOWED_PACKAGES = {"click", "greenlet", "paho", "serial", "structlog", "tickgate", "tickgate_drivers"}
 HEAVY_STANDARD_MODULES = {
-    *("ctypes", "decimal", "difflib", "email", "hashlib", "http", "importlib.metadata", "multiprocessing"),
+    *("csv", "ctypes", "decimal", "difflib", "email", "hashlib", "http", "importlib.metadata", "multiprocessing"),
     *("pickle", "pydoc", "random", "tarfile", "unittest", "urllib.request", "xml", "zipfile"),
 }
 
@@ -32,6 +33,14 @@ UNUSED_FEATURES = {"sim", "recordings", "profiles", "page", "fleet", "setup", "o
     "mqtt",
     "http",
 }
+
+# Lone modules, by their full names.
+UNUSED_MODULES = """
+    core._chooser core._downstream config.sections.field_options delivery.checkpoints.scheduler delivery.renaming
+    delivery.spool.wide_merge devices.buses.serial.line devices.buses.serial.polled devices.sources.polled
+    devices.sources.sleep net.mqtt.bulk net.mqtt.listening net.mqtt.websocket net.proxy nodes.flow
+    observability.catalogue readings.renames service.renames
+""".split()
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +74,25 @@ def test_it_imports_no_other_driver(imported):
 
 def test_it_imports_no_part_of_the_kit_for_modbus_or_outputs(imported):
     assert imported & {"tickgate.kit.modbus", "tickgate.kit.outputs"} == set()
+
+
+def test_it_imports_no_module_that_it_never_calls(imported):
+    root = Path(tickgate.__file__).parent
+    assert [name for name in UNUSED_MODULES if not (root / f"{name.replace('.', '/')}.py").exists()] == [], "renamed"
+    assert imported & {f"tickgate.{name}" for name in UNUSED_MODULES} == set()
+
+
+def test_it_leaves_out_the_parts_of_structlog_that_it_never_calls(imported):
+    assert imported & {"structlog.stdlib", "structlog.threadlocal"} == set()
+
+
+def test_those_parts_of_structlog_still_work_for_a_program_that_wants_them():
+    program = """if True:
+        import tickgate.observability.logging, structlog
+        from structlog.threadlocal import wrap_dict
+        assert structlog.stdlib.LoggerFactory()("shed").name == "shed"
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_it_imports_no_feature_that_its_graph_does_not_use(imported):

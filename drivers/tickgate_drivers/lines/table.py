@@ -1,6 +1,5 @@
 """CSV. A line of words becomes the header only when a row of its shape follows; of several, the last does."""
 
-import csv
 import re
 
 from tickgate.kit import BadFrame, Value, Values
@@ -233,6 +232,8 @@ class Table:
 
 
 def _split(line: str, separator: str) -> list[str]:
+    import csv  # Only for a device that prints a table.
+
     if separator == " ":
         line = line.strip()
     cells = (cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True)))

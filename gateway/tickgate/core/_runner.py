@@ -4,21 +4,22 @@ subclass's attributes cannot collide with it."""
 import logging
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from tickgate.core._agenda import Agenda
-from tickgate.core._downstream import Downstream
 from tickgate.core._spell import Spell
+from tickgate.core._stalls import press_upstream, waits_for_held
 from tickgate.core.clock import Clock
 from tickgate.core.edge import CONTROL_BAND, MAX_OUTBOX, NORMAL_BAND, BandQueue, Edge, OutboxFull
-from tickgate.core.inlet import Inlet
 from tickgate.core.message import Message, MessageType
 from tickgate.core.observer import GraphObserver
 from tickgate.core.policies import RetryPolicy
 
 if TYPE_CHECKING:
+    from tickgate.core._chooser import Chooser
+    from tickgate.core._downstream import Downstream
     from tickgate.core.node import Node
 
 MAX_CATCH_UP_S = 0.25  # Ticks later than this are skipped, not run in a burst.
@@ -36,9 +37,9 @@ def _checked_period(period_s: float) -> float:
 class Runner:
     # Without slots, CPython reads the attributes of an object with this many by a slower path.
     __slots__ = (
-        "_check", "_downstream", "_draining", "_failed_message", "_held", "_held_briefly", "_listed", "_period_due",
-        "_put_off_hold", "_quiet_until", "_ready", "_requested", "_retries", "agenda", "busy_s", "clock", "depth",
-        "due", "errors", "failure", "handler", "inlets", "inputs", "inspects_output", "losses", "messages", "node",
+        "_check", "_chooser", "_downstream", "_draining", "_failed_message", "_held", "_held_briefly", "_listed",
+        "_period_due", "_put_off_hold", "_quiet_until", "_ready", "_requested", "_retries", "agenda", "busy_s", "clock",
+        "depth", "due", "errors", "failure", "handler", "inputs", "inspects_output", "losses", "messages", "node",
         "observers", "outbox", "paused", "period_s", "routes", "running", "skipped_ticks", "start_failure",
     )  # fmt: skip
 
@@ -49,7 +50,7 @@ class Runner:
         self.handler: Callable[[str, Message], None] = node.on_message
         self.routes: dict[str, tuple[tuple[type, ...], list[Edge]]] = {p.name: (p.classes, []) for p in node.outputs}
         self.inputs: list[Edge] = []
-        self.inlets: Sequence[Inlet] = ()  # Only for a node that chooses among its inputs.
+        self._chooser: Chooser | None = None  # Only for a node that chooses among its inputs.
         self._downstream: dict[str, Downstream] = {}
         self.depth = 0  # The longest path from a source.
         self.messages = self.errors = self.skipped_ticks = 0
@@ -85,15 +86,17 @@ class Runner:
         self._listed = [False, False, False]
         self._downstream = {}
         if self.node.chooses_inputs:
-            places = {port.name: at for at, port in enumerate(self.node.inputs)}
-            known = {inlet._lane.edge: inlet for inlet in self.inlets}
-            inlets = [known.get(edge) or Inlet(edge) for edge in self.inputs]
-            self.inlets = tuple(sorted(inlets, key=lambda inlet: places[inlet.port]))
+            from tickgate.core._chooser import Chooser
+
+            self._chooser = self._chooser or Chooser(self)
+            self._chooser.follow_inputs()
         self.due = math.inf
         self._arm()
 
-    def downstream(self, port: str) -> Downstream:
+    def downstream(self, port: str) -> "Downstream":
         if port not in self._downstream:
+            from tickgate.core._downstream import Downstream
+
             self._downstream[port] = Downstream(self.node, port)
         return self._downstream[port]
 
@@ -155,8 +158,8 @@ class Runner:
 
     def run_slice(self, band: int, quota: int) -> int:
         """Deliver up to `quota` messages of one band, sharing them among the inputs. Returns how many."""
-        if self.inlets and band == NORMAL_BAND:
-            return self._run_chosen(quota)
+        if self._chooser and band == NORMAL_BAND:
+            return self._chooser.run_slice(quota)
         lanes = self._ready[band]
         left = quota
         share = max(1, quota // max(1, len(lanes)))
@@ -174,42 +177,6 @@ class Runner:
             self._listed[band] = False
             self._enlist(band)
         return quota - left
-
-    def _run_chosen(self, quota: int) -> int:
-        count, waits = 0, False
-        try:
-            while count < quota and not self.paused and not waits:
-                if inlet := self._choose():
-                    count += self._deliver(inlet._lane, 1)
-                waits = inlet is None
-        finally:
-            # While the node waits no lane is ready, so that every arrival has it asked again.
-            self._ready[NORMAL_BAND].clear()
-            self._listed[NORMAL_BAND] = False
-            for each in self.inlets:
-                each._lane.ready = False
-            if not waits:
-                self._offer_inlets()
-        return count
-
-    def _choose(self) -> Inlet | None:
-        if not (filled := [inlet for inlet in self.inlets if inlet.depth]):
-            return None
-        may_wait = not self._draining and not any(inlet.is_full() for inlet in filled)
-        try:
-            chosen = self.node.choose_input(self.inlets, may_wait)
-            if chosen in filled or (chosen is None and may_wait):
-                return chosen
-            if chosen is not None:
-                raise ValueError("it must choose one of its inputs that has a message")
-        except Exception as error:
-            self.fail(error, "choose_input")
-        return max(filled, key=lambda inlet: (inlet.is_full(), inlet.depth))
-
-    def _offer_inlets(self) -> None:
-        for inlet in self.inlets:
-            if inlet.depth and not inlet._lane.ready:
-                self.offer(inlet._lane)
 
     def _deliver(self, lane: BandQueue, most: int) -> int:
         edge, handler = lane.edge, self._handle_observed if self.observers else self.handler
@@ -251,7 +218,7 @@ class Runner:
         self.outbox.append(lane)
         self.paused = True
         if self.is_stalled():
-            self._press_upstream()
+            press_upstream(self)
 
     def unblock(self, lane: BandQueue) -> None:
         self.outbox.remove(lane)
@@ -267,7 +234,7 @@ class Runner:
         self._held, self._held_briefly = not briefly, briefly
         self.paused = True
         if newly_stalled:
-            self._press_upstream()
+            press_upstream(self)
 
     def release(self) -> None:
         self._held = self._held_briefly = False
@@ -275,35 +242,12 @@ class Runner:
         self._reconsider()
 
     def is_stalled(self) -> bool:
-        if self._held or not self.outbox:
-            return self._held
-        seen, ahead = {self}, [self]
-        while ahead:
-            for lane in ahead.pop().outbox:
-                target = lane.edge.target._runner
-                if target._held:
-                    return True
-                if target not in seen:
-                    seen.add(target)
-                    ahead.append(target)
-        return False
-
-    def _press_upstream(self) -> None:
-        """This node has stalled, so the patient edges behind it must now apply their policies to what waits."""
-        seen, behind = {self}, [self]
-        while behind:
-            for edge in behind.pop().inputs:
-                source = edge.source._runner
-                for lane in [lane for lane in source.outbox if lane.edge is edge]:
-                    edge._refill(lane)
-                    if lane.waiting and source not in seen:
-                        seen.add(source)
-                        behind.append(source)
+        return self._held or (bool(self.outbox) and waits_for_held(self))
 
     def _reconsider(self) -> None:
         self.paused = bool(self.outbox) or self._held or self._held_briefly or not self.running
-        if self.inlets:
-            self._offer_inlets()
+        if self._chooser:
+            self._chooser.offer_inlets()
         for band in range(3):
             self._enlist(band)
 

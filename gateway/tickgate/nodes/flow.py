@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from tickgate.core import Message, MessageType, OutboxFull, Port
 from tickgate.nodes.audited import NODE_RAISED, AuditedNode
 from tickgate.nodes.commands import Command, parse_command
+from tickgate.nodes.options import MAX_NODE_KEYS
 from tickgate.readings import Record
 
 T = TypeVar("T")
 
-MAX_KEYS = 8192  # That one node keeps state for.
+MAX_KEYS = MAX_NODE_KEYS
 
 
 @dataclass

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tickgate.nodes._reporting import Home
     from tickgate.readings.expressions import Expression
 
+MAX_NODE_KEYS = 8192  # That one node keeps state for.
 SERIES_BYTES = 1500  # A summary of one field, with the last record that went into it.
 
 

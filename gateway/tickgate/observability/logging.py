@@ -10,10 +10,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from tickgate.core._imports import standing_in
+from tickgate.core._imports import leaving_out, standing_in
 
 # structlog wants only an exception of pickle's, which its C half has too. The Python half costs 0.3 MiB.
-with standing_in("pickle", _pickle):
+# And it imports two parts of its own that nothing here uses, which cost 0.2 MiB.
+with (
+    standing_in("pickle", _pickle),
+    leaving_out("structlog.stdlib", is_optional=False),
+    leaving_out("structlog.threadlocal", is_optional=False),
+):
     import structlog
     from structlog.typing import EventDict, Processor
 

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tickgate.observability.catalogue import Labels
-
 if TYPE_CHECKING:
     from tickgate.observability._meters import Meters
+    from tickgate.observability.catalogue import Labels
 
 __all__ = ["Counter", "Gauge", "Histogram", "Metrics", "Sample", "get_metrics", "time_block"]
 
@@ -98,7 +97,7 @@ def time_block(name: str, labels: Mapping[str, object] | None = None) -> Iterato
         Histogram(name, labels).observe(time.perf_counter() - began)
 
 
-def _as_labels(labels: Mapping[str, object] | None) -> Labels:
+def _as_labels(labels: Mapping[str, object] | None) -> "Labels":
     if not labels:
         return ()
     if len(labels) > MAX_LABELS:

@@ -7,7 +7,6 @@ from tickgate.config.plan import SourcePlan
 from tickgate.delivery.spooler import Spooler
 from tickgate.devices.buses.links import StreamDriver
 from tickgate.devices.buses.registry import Buses
-from tickgate.devices.sources.polled import PolledSource
 from tickgate.devices.sources.reading import ReadingSource
 from tickgate.devices.sources.settings import SourceSettings
 from tickgate.devices.sources.streaming import StreamingSource
@@ -35,6 +34,7 @@ def new_source(
 
         return fleet_source(settings, driver, machine)
     if not plan.address.has_hardware:
+        from tickgate.devices.sources.polled import PolledSource
         from tickgate.service.health_link import HealthLink
 
         return PolledSource(settings, machine.clock, HealthLink(survey))
@@ -51,6 +51,8 @@ def new_source(
 
             return AskingSource(settings, machine.clock, buses.stream_link(driver, plan.address), decode, request)
         return StreamingSource(settings, machine.clock, buses.stream_link(driver, plan.address), decode)
+    from tickgate.devices.sources.polled import PolledSource
+
     return PolledSource(settings, machine.clock, buses.polled_link(driver, plan.address))
 
 

@@ -14,8 +14,7 @@ from tickgate.kit import Field, gauge
 from tickgate.kit.drivers import MAX_SENSORS, request_of
 from tickgate.kit.quantities import format_size
 from tickgate.kit.uplinks import Origin, unwrapped
-from tickgate.nodes import flow
-from tickgate.nodes.options import SERIES_BYTES
+from tickgate.nodes.options import MAX_NODE_KEYS, SERIES_BYTES
 
 _PROCESS_BYTES = 40_000_000  # Python, the libraries, the drivers, and SQLite's cache.
 _EXPORT_BYTES = 16_000_000
@@ -90,7 +89,7 @@ def fleet_shares(plan: GraphPlan) -> Iterator[tuple[str, int]]:
     for node in plan.nodes:
         if series := max((count_series(from_fleets(edge)) for edge in node.edges), default=0):
             most_bytes = node.options.most_bytes
-            yield f"node {quote(node.name)}", most_bytes(flow.MAX_KEYS * series) - most_bytes(series)
+            yield f"node {quote(node.name)}", most_bytes(MAX_NODE_KEYS * series) - most_bytes(series)
             yield f"the edges to {quote(node.name)}", sum(map(slots_bytes, node.edges))
     for sink in plan.sinks:
         if any(map(from_fleets, sink.edges)):

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from tickgate.config.fingerprints import fingerprint_of
 from tickgate.config.plan import OutputPlan, SimulationPlan, SourcePlan
 from tickgate.config.plugins import BrokenPlugin
-from tickgate.config.sections.field_options import FieldOptions
 from tickgate.config.sections.fleets import refuse_device_keys
 from tickgate.config.sections.parts import Tables, find_plugin
 from tickgate.config.toml.locate import KeyPath
@@ -25,6 +24,7 @@ from tickgate.readings.fields import possible as as_possible
 from tickgate.readings.levels import as_level, is_level
 
 if TYPE_CHECKING:
+    from tickgate.config.sections.field_options import FieldOptions
     from tickgate.devices.sources.calibration import Calibration
 
 MAX_TAGS = 32
@@ -177,6 +177,8 @@ def _fields(
     fields, possible = dict(driver.fields), possible_fields_of(driver)
     calibrations: dict[str, Calibration] = {}
     for written, table in given.items():
+        from tickgate.config.sections.field_options import FieldOptions
+
         errors = reader.problems.count
         options = reader.build_whole(FieldOptions, table, (*path, written)) or FieldOptions()
         name = driver.field_name(written)
@@ -211,7 +213,7 @@ def _fields(
 
 
 def _calibration(
-    reader: Reader, path: KeyPath, name: str, declared: Field, field: Field, options: FieldOptions
+    reader: Reader, path: KeyPath, name: str, declared: Field, field: Field, options: "FieldOptions"
 ) -> "Calibration | None":
     from tickgate.config.sections.calibrations import plan_calibration
 
@@ -222,7 +224,7 @@ def _calibration(
         return None
 
 
-def _warn_of_mere_name(reader: Reader, path: KeyPath, unit: str, options: FieldOptions) -> None:
+def _warn_of_mere_name(reader: Reader, path: KeyPath, unit: str, options: "FieldOptions") -> None:
     from tickgate.readings.units import UnitError, conversion
 
     is_recast = (options.scale, options.offset, options.points) != (None, None, None)
@@ -232,7 +234,7 @@ def _warn_of_mere_name(reader: Reader, path: KeyPath, unit: str, options: FieldO
             reader.problems.warn(path, f'{cause}. To change them, write convert = "{options.unit}" in its place')
 
 
-def _as_text(reader: Reader, path: KeyPath, driver: Driver, field: Field, options: FieldOptions) -> Field:
+def _as_text(reader: Reader, path: KeyPath, driver: Driver, field: Field, options: "FieldOptions") -> Field:
     if not driver.open_ended or read_mode_of(type(driver)) == "feed":
         reader.problems.error(path, 'only a driver that reads printed text, such as "lines", can keep it as printed')
     elif options.kind not in (None, "state", "event") or (options.min, options.max) != (None, None):
@@ -240,7 +242,7 @@ def _as_text(reader: Reader, path: KeyPath, driver: Driver, field: Field, option
     return replace(field, kind=options.kind or "state")
 
 
-def _classed(reader: Reader, path: KeyPath, field: Field, options: FieldOptions) -> Field:
+def _classed(reader: Reader, path: KeyPath, field: Field, options: "FieldOptions") -> Field:
     from tickgate.uplinks.homeassistant.chosen_classes import class_fault, implies_binary
 
     field = replace(field, device_class="_".join(field.device_class.lower().replace("-", " ").split()))

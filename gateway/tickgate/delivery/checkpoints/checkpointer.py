@@ -12,8 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from tickgate.core.clock import TIMER_TOLERANCE_S
-from tickgate.delivery.checkpoints.graph_state import GraphState
-from tickgate.delivery.checkpoints.scheduler import MIN_GAP_S
+from tickgate.delivery.checkpoints.graph_state import MIN_GAP_S, GraphState
 from tickgate.delivery.spool.backlog import Backlog
 from tickgate.delivery.spool.committer import Committer, Snapshot
 from tickgate.delivery.store.disk import STALL_S, Disk

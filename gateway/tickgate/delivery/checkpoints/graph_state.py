@@ -16,6 +16,7 @@ from tickgate.delivery.store.database import Store
 from tickgate.nodes.stateful import SavedInParts, Saving, Stateful, pack_payload, state_key, unpack_payload
 from tickgate.observability.logging import get_logger
 
+MIN_GAP_S = 0.1  # Between checkpoints, so that a stream of output shares its commits.
 PART = "\t"  # Between a node's key and the name of a part of its state.
 QUEUE = "Queue "  # Begins the key of what a backup found on an edge that no checkpoint holds. It is used once.
 _CALIBRATION = "\tcalibration"  # A key that no state has.

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tickgate.core import Clock, Scheduler, SchedulerConfig
-from tickgate.delivery.checkpoints.graph_state import GraphState
+from tickgate.delivery.checkpoints.graph_state import MIN_GAP_S, GraphState
 from tickgate.delivery.store.database import Store
-
-MIN_GAP_S = 0.1  # Between checkpoints, so that a stream of output shares its commits.
 
 
 class CheckpointedScheduler(Scheduler):

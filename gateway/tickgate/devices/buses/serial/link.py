@@ -7,9 +7,8 @@ from tickgate.devices.buses.links import Asker, Listener, OutputLink, PolledLink
 from tickgate.devices.buses.registry import Linker
 from tickgate.devices.buses.serial.address import SerialAddress
 from tickgate.devices.buses.serial.identity import SerialHardware, port_age_s
-from tickgate.devices.buses.serial.line import SerialLine
 from tickgate.devices.buses.serial.port import SerialPort, shared_port
-from tickgate.kit import BadFrame, SerialDriver, SerialStreamDriver, Unreachable, Values
+from tickgate.kit import BadFrame, SerialDriver, SerialStreamDriver, Unreachable
 from tickgate.kit.drivers import request_of
 from tickgate.kit.framers import drop_partial, listen_for_strays
 
@@ -17,23 +16,6 @@ if TYPE_CHECKING:
     from tickgate.kit import SerialOutput
 
 _HEADER_PINS = "On a Pi 5, /dev/serial0 is the debug socket, and the header's pins are /dev/ttyAMA0."
-
-
-class SerialLink:
-    def __init__(self, port: SerialPort, driver: SerialDriver) -> None:
-        self._line, self._driver = SerialLine(port), driver
-
-    async def open(self) -> None:
-        await self._line.open()
-        await self._driver.setup(self._line)
-
-    async def read(self) -> Values:
-        if await self._line.renew():
-            await self._driver.setup(self._line)
-        return await self._driver.read(self._line)
-
-    async def close(self) -> None:
-        await self._line.close()
 
 
 class SerialStreamLink:
@@ -85,6 +67,8 @@ class SerialLinker(Linker):
             from tickgate.devices.buses.serial.dialogue import DialogueLink
 
             return DialogueLink(port, cast(Any, driver))
+        from tickgate.devices.buses.serial.polled import SerialLink
+
         return SerialLink(port, driver)
 
     def output(self, driver: "SerialOutput", address: SerialAddress) -> OutputLink:
