@@ -34,13 +34,15 @@ UNUSED_FEATURES = {"sim", "recordings", "profiles", "page", "fleet", "setup", "o
     "http",
 }
 
-# Lone modules, by their full names.
-UNUSED_MODULES = """
-    core._chooser core._downstream config.sections.field_options delivery.checkpoints.scheduler delivery.renaming
-    delivery.spool.wide_merge devices.buses.serial.line devices.buses.serial.polled devices.sources.polled
-    devices.sources.sleep net.mqtt.bulk net.mqtt.listening net.mqtt.websocket net.proxy nodes.flow
-    observability.catalogue readings.renames service.renames
-""".split()
+# Lone modules of tickgate's.
+UNUSED_MODULES = {
+    *("config.sections.field_options", "config.sections.templates", "core._chooser", "core._downstream"),
+    *("delivery.checkpoints.scheduler", "delivery.renaming", "delivery.spool.wide_merge", "devices.buses.serial.line"),
+    *("devices.buses.serial.polled", "devices.buses.serial.tcp", "devices.buses.serial.telnet"),
+    *("devices.sources.polled", "devices.sources.sleep", "net.mqtt.bulk", "net.mqtt.listening", "net.mqtt.websocket"),
+    *("net.proxy", "nodes.flow", "observability.catalogue", "readings.renames", "service.process.trial"),
+    *("service.renames", "uplinks.formats.templates"),
+}
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from tickgate.core import Clock
 from tickgate.core.clock import TIMER_TOLERANCE_S
+from tickgate.delivery.backoff import backoff_s
 from tickgate.delivery.spool.backlog import Backlog
 from tickgate.delivery.spool.record_queue import Batch
 from tickgate.kit.blocking import Worker
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from tickgate.delivery.refusals.triage import Triage
     from tickgate.readings.renames import Renames
 
-MIN_RETRY_S = 1.0
-MAX_RETRY_S = 10.0  # With the time that connecting takes, delivery resumes within 15 s.
 MAX_RETRY_AFTER_S = 3600.0
 
 _LONG_ABSENCE_S = 300.0  # After one, the network may be new, and the clock about to sync.
@@ -158,16 +156,11 @@ class Sender:
                 self._on_change()
                 self._done.set()
                 await self._disconnect()
-                await asyncio.sleep(max(self._backoff_s(), min(failure.after_s, MAX_RETRY_AFTER_S)))
+                asked_s = min(failure.after_s, MAX_RETRY_AFTER_S)
+                await asyncio.sleep(max(backoff_s(self._failures, self._jitter_seed), asked_s))
         finally:
             await self._disconnect()
             self._worker.close()
-
-    def _backoff_s(self) -> float:
-        longest_s = min(MAX_RETRY_S, MIN_RETRY_S * 2 ** min(self._failures - 1, 8))
-        shortest_s = max(MIN_RETRY_S, longest_s / 2)
-        jitter = zlib.crc32(self._jitter_seed, self._failures) / 2**32  # Importing `random` costs 0.15 MiB.
-        return shortest_s + jitter * (longest_s - shortest_s)
 
     async def retire(self, remaining: Sequence[Uplink], worker: Worker) -> None:
         """After `run` has ended, and with it its worker."""

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from tickgate.config.sections.mqtt_feed import MqttFeed
 from tickgate.core import Clock, Message, MessageType
-from tickgate.delivery.sender import MAX_RETRY_S, MIN_RETRY_S
+from tickgate.delivery.backoff import MAX_RETRY_S, MIN_RETRY_S
 from tickgate.devices.sources.reading import ReadingSource
 from tickgate.devices.sources.settings import SourceCounts, SourceSettings
 from tickgate.kit import BadFrame, DeviceError
