@@ -20,7 +20,6 @@ from tickgate_drivers.lines.grammar import Grammar
 from tickgate_drivers.lines.literals import PLAIN_NUMBER
 from tickgate_drivers.lines.names import Names
 from tickgate_drivers.lines.pairs import starts_with_key
-from tickgate_drivers.lines.request import echoes_of, encode_request
 from tickgate_drivers.lines.table import Table
 from tickgate_drivers.lines.tags import Tags
 from tickgate_drivers.lines.unit_cells import with_declared_units
@@ -53,6 +52,8 @@ class Lines(SerialStreamDriver):
             self.columns = re.split("[,;\t|]", self.columns[0])
         self._echoes: frozenset[bytes] = frozenset()
         if self.request is not None:
+            from tickgate_drivers.lines.request import echoes_of, encode_request
+
             self._request, self._echoes = encode_request(self.request, self.encoding), echoes_of(self.request, self.end)
         if self.split_by is not None and not self.field_name(self.split_by):
             raise OptionError("split_by", 'give the name of the field that holds the id, such as "id"')

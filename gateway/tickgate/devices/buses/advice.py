@@ -1,7 +1,6 @@
 """Fixes that more than one bus suggests."""
 
 import errno
-import grp
 import os
 import pwd
 import re
@@ -18,6 +17,8 @@ def user_name() -> str:
 
 def owning_group(path: str) -> str | None:
     """None if it is root's, or cannot be told."""
+    import grp
+
     try:
         group_id = Path(path).stat().st_gid
         return grp.getgrgid(group_id).gr_name if group_id else None
