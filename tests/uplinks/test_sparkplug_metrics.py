@@ -93,6 +93,13 @@ def test_the_backlog_is_historical_and_only_its_end_becomes_the_present(shed):
     ]
 
 
+def test_the_first_birth_has_a_sources_tags_so_its_first_record_brings_no_rebirth(shed):
+    shed.sources["air"] = replace(shed.sources["air"], _tags={"site": "north"})
+    assert shed.wait(0) == {"air": {"temperature": None, "Properties/site": "north"}}
+    shed.send(replace(record(1000, temperature=20), tags={"site": "north"}))
+    assert shed.host.story() == ["NBIRTH", "DBIRTH air", "DDATA air"]
+
+
 def test_a_birth_after_a_long_outage_does_not_give_an_old_value_as_the_present(shed):
     shed.send(record(1000, temperature=1.0))
     shed.node.begin(5000)

@@ -66,6 +66,7 @@ class SourceView:
     driver: str
     is_up: Callable[[], bool]
     every_s: float | None = None
+    _tags: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,7 @@ def view_of(plan: SourcePlan, source: Source, clock: Clock) -> SourceView:
 
         return SourceView(driver=plan.driver_name, is_up=is_heard, every_s=plan.every_s)
 
-    view = SourceView(driver=plan.driver_name, is_up=is_up, every_s=plan.every_s)
+    view = SourceView(driver=plan.driver_name, is_up=is_up, every_s=plan.every_s, _tags=plan.tags)
     if isinstance(plan, OutputPlan):
         from tickgate.kit.output_view import OutputView
 

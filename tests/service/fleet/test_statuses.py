@@ -5,6 +5,7 @@ import json
 import signal
 from dataclasses import replace
 
+import pytest
 from click.testing import CliRunner
 
 from support.mosquitto import connected, scripted_broker
@@ -17,6 +18,7 @@ from tickgate.core import ManualClock
 from tickgate.kit.blocking import Worker
 from tickgate.kit.gateway_view import GatewayView
 from tickgate.kit.uplinks import Accepted, UplinkContext
+from tickgate.net.mqtt.subscription import Delivery
 from tickgate.observability.health import Problem
 from tickgate.readings import Record
 from tickgate.service.fleet.feed import BrokerFeed
@@ -73,7 +75,7 @@ def test_a_gateway_with_no_health_source_tells_its_problems_and_backlog_when_the
         await feed.open(lambda each: heard.append(statuses.take(each)), print, [])
         uplink = Mqtt(broker.url, keepalive=1)
         await uplink.connect(UplinkContext(gateway="shed", sink="cloud", run_blocking=worker.call, view=View))
-        View.found = ()
+        View.found = (Problem("fleet", "", "another gateway's", 0),)
         await until(lambda: heard and View.looks > 1)
         roster.hear(Record("shed", "air", "a-1", 0, {"n": 1}), 0.0)
         assert row() == ("up", 0, 0, 0, None)
@@ -95,9 +97,21 @@ def test_a_gateway_with_no_health_source_tells_its_problems_and_backlog_when_the
         worker.close()
 
     options, heard = MqttFeed(broker.url), []
-    statuses = Statuses(options, roster := Roster("fleet", options, ManualClock()))
+    statuses = Statuses(options, roster := Roster("fleet", options, ManualClock()), "hub")
     roster.is_listening = True
     asyncio.run(script())
+
+
+@pytest.mark.parametrize(
+    ("name", "topic", "is_listed"),
+    [("shed", "tickgate/+/+/#", True), ("hub", "tickgate/+/+/#", False), ("shed", "tickgate/barn/#", False)],
+)
+def test_a_gateway_whose_only_sensor_never_worked_is_listed_while_it_says_so(name, topic, is_listed):
+    options = MqttFeed("mqtt://127.0.0.1:1", topic=topic)
+    statuses = Statuses(options, roster := Roster("fleet", options, ManualClock()), "hub")
+    for problems, states in ("0", []), ("1", ["problem"] * is_listed), ("0", []):
+        statuses.take(Delivery(f"tickgate/{name}", b"online", False, 0, notes=[("problems", problems)]))
+        assert [each["state"] for each in fleet_status([roster])["gateways"]] == states
 
 
 def test_a_frozen_broker_answers_no_ping(broker):

@@ -3,7 +3,8 @@
 Invariants:
 - Silence is measured in `listened_s`, a clock that runs only while the hub could hear. So no gateway is blamed for the
   hub's own outage, and no gateway's clock has a say.
-- A gateway joins with its first record, and leaves only when it is forgotten.
+- A gateway joins with its first record, and leaves only when it is forgotten. One whose problems keep it from sending
+  any is listed for as long as those last.
 """
 
 import math
@@ -55,10 +56,13 @@ class Roster(SavedInParts):
         if record.source == member.report.source or ("healthy" in record.values and is_report(record)):
             self._note_report(member, record, now)
 
-    def hear_status(self, name: str, link: Link, notes: Mapping[str, Any], *, is_replayed: bool) -> None:
+    def hear_status(self, name: str, link: Link, notes: Mapping[str, Any], *, is_replayed: bool, is_ours: bool) -> None:
+        """`is_ours` if its records would come here."""
         if (member := self.members.get(name)) is None:
             if len(name) <= MAX_TEXT_CHARS:
                 self._strangers[name] = link, notes
+                if is_ours and notes.get("problems"):
+                    self._enrol(name, self.clock.monotonic())
             if len(self._strangers) > self.options.max_gateways:
                 del self._strangers[next(iter(self._strangers))]
         elif not (is_replayed and link in GONE and member.link == "wrong"):
@@ -66,6 +70,8 @@ class Roster(SavedInParts):
                 member.link, member.link_from = link, self.listened_s
             member.take_notes(notes, self.clock.monotonic())
             self._unsaved.add(name)
+            if member.lag_s is None and member.heard_ns is None and notes.get("problems") == 0:
+                self.forget([name])
 
     def doubt_statuses(self) -> None:
         """A new connection is told them again, unless the broker has lost them."""

@@ -80,7 +80,7 @@ class FleetSource(ReadingSource, SavedInParts):
         self._session = Session(options, settings.gateway, settings.name)
         self._saved_session: str | None = None
         self.roster = Roster(settings.name, options, clock)
-        self._statuses = Statuses(options, self.roster)
+        self._statuses = Statuses(options, self.roster, settings.gateway)
         self._lookout = Lookout(self.roster, feed.answers if isinstance(feed, BrokerFeed) else None)
         self._filters = [options.topic_filter, *filter(None, [options.status_filter])]
 

@@ -13,8 +13,8 @@ _LINKS: dict[bytes, Link] = {b"online": "online", b"offline": "offline", b"": "u
 
 
 class Statuses:
-    def __init__(self, options: MqttFeed, roster: Roster) -> None:
-        self._options, self._roster = options, roster
+    def __init__(self, options: MqttFeed, roster: Roster, hub: str) -> None:
+        self._options, self._roster, self._hub = options, roster, hub
         before, _, after = options.status_text.partition("{gateway}")
         self._topic = re.compile(f"{re.escape(before)}([^/]+){re.escape(after)}")
 
@@ -26,7 +26,9 @@ class Statuses:
         if (link := _LINKS.get(delivery.payload[:8])) and (found := self._topic.fullmatch(delivery.topic)):
             notes = dict(delivery.notes)
             link = "stopped" if link == "offline" and "stopped" in notes else link
-            self._roster.hear_status(unquote(found[1]), link, known_notes(notes), is_replayed=delivery.retained)
+            name = unquote(found[1])
+            is_ours = name != self._hub and matches(options.topic, f"tickgate/{found[1]}/any")
+            self._roster.hear_status(name, link, known_notes(notes), is_replayed=delivery.retained, is_ours=is_ours)
             return True
         if delivery.packet_id or options.status_filter is None:  # That subscription has QoS 0.
             return False

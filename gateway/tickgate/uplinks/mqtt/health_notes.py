@@ -24,7 +24,8 @@ class HealthNotes:
         view = self._context.view()
         if (counts := view._counts()) is None:
             return ()
-        (sources_down, backlog), problems = counts, view.problems()
+        sources_down, backlog = counts
+        problems = [each for each in view.problems() if each.kind != "fleet"]  # Or two hubs would keep each other ill.
         if not self._notes:  # The sink has yet to learn that its outage is over.
             problems = [each for each in problems if (each.kind, each.name) != ("sink", self._context.sink)]
         backlog = backlog if problems or backlog >= _USUAL_BACKLOG else 0

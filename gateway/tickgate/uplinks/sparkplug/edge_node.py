@@ -63,7 +63,7 @@ class EdgeNode:
         """The records, behind any births that they need. Raises Unsendable."""
         if any(record.time_ns < 0 for record in records):
             raise Unsendable("its time is before 1970, which Sparkplug cannot say")
-        self._follow_graph(self._context.view())
+        self._follow_graph(self._context.view(), now)
         if self._series_count >= MAX_METRICS:  # A radio receiver hears new ids for ever.
             self._devices = {key: device for key, device in self._devices.items() if device.is_alive}
             self._series_count = sum(len(device.series) for device in self._devices.values())
@@ -87,7 +87,7 @@ class EdgeNode:
     def review(self, now: Now) -> list[Publish]:
         """What no record tells: a changed graph, sources that come and go, stale fields and alarms' states."""
         view = self._context.view()
-        self._follow_graph(view)
+        self._follow_graph(view, now)
         self._take_alarms(view, now)
         deaths, updates, silent = [], {}, view.silent_gateways()
         for key, device in list(self._devices.items()):
@@ -199,7 +199,7 @@ class EdgeNode:
                 series = Series(name, (node, event), BOOLEAN, "", raised, now.ms, is_current=True, is_inferred=True)
                 self._add(device, series)
 
-    def _follow_graph(self, view: GatewayView) -> None:
+    def _follow_graph(self, view: GatewayView, now: Now) -> None:
         shape = list(self._context.sources.values())  # Each reload makes new views.
         if shape == self._shape or not view.has_sink(self._context.sink):
             return
@@ -218,6 +218,14 @@ class EdgeNode:
                 datatype = _declared_type(declared)
                 if datatype and name not in device.series:
                     self._add(device, Series(name, (stream, field), datatype, declared.unit))
+                    self._declare_tags(device, now)
+
+    def _declare_tags(self, device: Device, now: Now) -> None:
+        """Or each source's first record would bring a rebirth of them all."""
+        source = self._context.sources.get(device.source)
+        for tag, text in source._tags.items() if source else ():
+            if (name := metric_name("Properties", tag)) not in device.series:
+                self._add(device, Series(name, None, STRING, "", text, now.ms, is_current=True))
 
     def _follow_unit(self, device: Device, series: Series, stream: str | None, field: str) -> None:
         declared = self._context.fields.get((device.source, stream), {}).get(field)
