@@ -227,7 +227,8 @@ def members(file):
 def test_secrets_are_left_out_unless_asked_for_and_restore_says_which(tmp_path, cli, box):
     file = cli("backup", tmp_path / "out", *box).stdout.strip()
     assert "hunter" not in str(members(file))
-    assert 'query = { who = "{source}", word = "***" }' in members(file)["graph.toml"]
+    assert 'query = { who = "{source}", word = "{vars.word}" }' in members(file)["graph.toml"]
+    assert members(file)["vars.toml"] == 'word = "***"\n'
     assert members(file).keys() == FILES.keys() - {"both.pem", "secrets/token", "unrelated.txt"} | {"manifest.json"}
     said = cli("restore", file, "-g", tmp_path / "new" / "graph.toml", "--state-dir", tmp_path / "new" / "state").stdout
     assert [
