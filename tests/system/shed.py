@@ -30,7 +30,7 @@ class Shed(Guest):
         super().__init__(*arguments)
         self.wired_to = None
         self._plugs = itertools.count()
-        board = Device(parse_graph(BOARD).sources[0], 0, Clock()).model
+        board = Device(parse_graph(BOARD).sources[0], 0, Clock(), time.time_ns).model
         threading.Thread(target=self._print, args=(board,), daemon=True).start()
 
     def _print(self, board):
