@@ -104,3 +104,9 @@ def test_a_result_of_a_window_is_judged_by_that_window_and_no_other():
 )
 def test_a_dead_field_is_not_taken_for_a_garbled_copy_of_its_neighbour(keys, fault):
     passing(f'source.dust = {{ {keys}, port = "/dev/ttyUSB0" }}\n{CLOUD}', 90, fault)
+
+
+def test_a_slow_poll_may_meet_an_old_fault_just_as_a_reload_speeds_it_up():
+    graph = 'source.co2 = { driver = "scd4x" }\n' + CLOUD
+    slow = "restart gateway with co2.every=4m at 1s; unplug co2 at 160s for 9s; cut cloud at 200s for 70s"
+    passing(graph, 280, f"{slow}; reload gateway at 251s")

@@ -49,6 +49,8 @@ class HealthCheck(LifecycleListener):
         self._named: list[_Part] = []  # At the last look.
         self._held_at: dict[str, float] = {}  # When a full edge last held each source up.
         self._misreported_at: dict[str, float] = {}
+        self._every_s: dict[str, float] = {}
+        self._slow_poll_due_at: dict[str, float] = {}  # It may be the first to meet what a fault left behind.
         self._losses: dict[str, tuple[int, float]] = {}  # Each sink's dropped readings, and when they last grew.
         self._judged: set[tuple[str, _Part]] = set()  # Each error is told once.
 
@@ -57,6 +59,11 @@ class HealthCheck(LifecycleListener):
         fastest_s = min((each.poll_s or 0.0 for each in topology.sources), default=0.0)
         parts = len(topology.sources) + len(topology.nodes) + len(topology.sinks)
         self._calm_s = _CALM_LOOK_EVERY_S * max(1.0, parts / _PARTS_A_LOOK, min(fastest_s, 86400.0) / 10)
+        for each in topology.plan.sources:
+            before_s, self._every_s[each.name] = self._every_s.get(each.name, 0.0), each.every_s or 0.0
+            if before_s > self._every_s[each.name]:
+                last_at = self._world.healed_at([each.name]) + before_s
+                self._slow_poll_due_at[each.name] = min(last_at, self._loop.time())
         for name in topology.changes.added | topology.changes.changed:
             self._named_at |= {(kind, name): self._loop.time() for kind in ("source", "sink", "output")}
 
@@ -182,7 +189,8 @@ class HealthCheck(LifecycleListener):
             mates.append("disk")  # A count of pulses is sent only once it is saved.
         sensing = self._world.sensings[plan.name]
         usual_s = max([plan.every_s or 0.0, *(each.usual_s or 0.0 for each in sensing.arrivals.values())])
-        return self._world.healed_at(mates) + _RETRY_S + min(plan.timeout_s, _RETRY_S) + usual_s
+        healed_at = max(self._world.healed_at(mates), self._slow_poll_due_at.get(plan.name, -math.inf))
+        return healed_at + _RETRY_S + min(plan.timeout_s, _RETRY_S) + usual_s
 
     def _knows_source(self, plan: SourcePlan, now: float) -> bool:
         """Whether its device works, and nothing in the graph keeps the source from reading it."""
