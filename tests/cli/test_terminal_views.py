@@ -74,6 +74,7 @@ def test_long_commands_show_progress_on_a_terminal_and_not_elsewhere(graph_file)
     with on_terminal(*run, "30d", stdout=subprocess.DEVNULL) as terminal:
         terminal.wait_for("of 30 days (0%)")
     with on_terminal("scan", "--simulate", "--i2c") as terminal:
-        terminal.wait_for("bme280")
-        assert all(text in terminal.output for text in (b"at 9600 baud", b"address 0x76"))
+        assert terminal.wait() == 0
+        for text in (b"at 9600 baud\r", b"\x1b[K/dev/i2c-1 0x76\r", b"bme280"):
+            assert text in terminal.output
     assert "\r" not in tickgate("scan", "--simulate", "--i2c").stderr

@@ -13,11 +13,14 @@ import pytest
 
 from support.manual import PAGES, blocks, save_files
 from support.modbus_server import serving, unit
+from support.mosquitto import Mosquitto, connected
 from support.process import GatewayProcess
 from support.records import record
+from support.servers import wait_until
 from support.shared import ROOT
 from tickgate.delivery.spool.dead_letters import dead_letter_line
 from tickgate.delivery.store.database import DEAD_LETTERS, Store, compress
+from tickgate.readings import Record
 
 AIR = '[source.air]\ndriver = "sht3x"\n'
 
@@ -46,6 +49,23 @@ def with_a_meter(folder, script):
         yield script.replace("/dev/ttyUSB0", keys["port"])
 
 
+@contextmanager
+def with_a_hub(folder, script):
+    graph = '[source.fleet]\ndriver = "mqtt"\nurl = "{}"\n'
+    with Mosquitto(folder / "broker") as broker, GatewayProcess(folder, graph.format(broker.url)) as hub:
+        hub.wait_for("source.up")
+        with connected(broker.url) as link:
+            link.send([Record("shed-7", "air", "a-1", 10**18, {"n": 1})])
+        wait_until(hub.records)
+        yield script
+
+
+def with_a_recipe(folder, script):
+    (folder / "graph.toml").write_text(blocks(PAGES["recipes.md"], "toml")[0])
+    (folder / "ntfy-url").write_text("http://127.0.0.1:1/topic\n")
+    return nullcontext(script)
+
+
 def with_refused_records(folder, script):
     (folder / "state").mkdir()
     line = dead_letter_line(record(0, temperature=21.5), "400 Bad Request")
@@ -68,6 +88,8 @@ SETTINGS = {
     "modbus.md": with_a_meter,
     "outages.md": with_refused_records,
     "commands.md": with_captures,
+    "fleet-health.md": with_a_hub,
+    "recipes.md": with_a_recipe,
 }
 
 # What a page's commands must print, given its setting.
@@ -76,6 +98,8 @@ PRINTS = {
     "applying.md": ["would change: added light", "changed: added light", '"result": "unchanged"'],
     "outputs.md": ["fan is on for 10m.", "fan is off"],
     "guide/outputs.md": ['"on":true,"cause":"rule"', "pump is on for 5m."],
+    "fleet-health.md": ["Forgot: shed-7"],
+    "recipes.md": ["Frost in air: 1.5"],
     "moving.md": ["Restored gateway"],
     "watering.md": ["false (changed)", "16.0"],
     "home-energy.md": ['"on":true,"cause":"rule"'],

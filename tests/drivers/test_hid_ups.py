@@ -229,7 +229,8 @@ def test_scan_knows_a_ups_by_its_id_or_its_descriptor_and_udev_opens_both(tmp_pa
     known, by_class, shared, keyboard = asyncio.run(scan())
     assert (known.driver, by_class.driver, keyboard.driver) == ("hid_ups", "hid_ups", None)
     assert by_class.keys == {"socket": "1-2", "usb_id": "1234:0001", "interface": 2}
-    assert (shared.driver, shared.note) == ("megatec_ups", "or voltronic_pi30, which has the same USB id")
+    assert (shared.driver, shared.candidates) == (None, ["megatec_ups", "voltronic_pi30"])
+    assert shared.note == "they have the same USB id, so see its label"
     rules = rules_text(Host(tmp_path), plan.sources)
     for vendor, product in [("051d", "0002"), ("0463", "ffff"), ("1234", "0001"), ("0665", "5161")]:
         assert f'ATTR{{idVendor}}=="{vendor}", ATTR{{idProduct}}=="{product}"' in rules

@@ -34,6 +34,14 @@ listen = "127.0.0.1:{}"
 token_env = "TOKEN"
 """
 LOGIN = {"Authorization": "Bearer hunter2"}
+# Dashboards depend on how a field and its unit are spelt, so these keep their names against promtool's advice.
+ABBREVIATED = [
+    "conductivity_us_per_cm",
+    "wind_avg_km_h_km_per_hour",
+    "wind_max_km_h_km_per_hour",
+    "wind_avg_m_s_meters_per_second",
+    "wind_max_m_s_meters_per_second",
+]
 
 
 def current(max_series=5000, **context):
@@ -67,7 +75,9 @@ def test_promtool_accepts_every_field_of_the_catalogue_and_awkward_text():
     assert "\nfake" not in text
     promtool = require_program("promtool", "prometheus")
     checked = subprocess.run([promtool, "check", "metrics"], input=text, capture_output=True, text=True, check=False)
-    assert (checked.returncode, checked.stdout + checked.stderr) == (0, ""), checked.stderr
+    advice = {f"tickgate_{name} metric names should not contain abbreviated units" for name in ABBREVIATED}
+    assert set((checked.stdout + checked.stderr).splitlines()) == advice
+    assert checked.returncode == 3  # Advice on style alone. A page that Prometheus cannot read gives 1.
 
 
 def test_a_value_goes_after_three_missed_intervals_and_an_older_one_never_replaces_it():
