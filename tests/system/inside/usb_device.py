@@ -8,6 +8,7 @@ import errno
 import socket
 import struct
 import sys
+import time
 from collections import deque
 from pathlib import Path
 
@@ -150,7 +151,7 @@ def serve(gadget, kernel):
 
 
 def main(hub_port, graph_text):
-    devices = [Device(source, 0, Clock()) for source in parse_graph(graph_text).sources]
+    devices = [Device(source, 0, Clock(), time.time_ns) for source in parse_graph(graph_text).sources]
     chips = {each.source.driver.address: each.model for each in devices if isinstance(each.model, I2CModel)}
     if chips and devices[0].source.address.mux:
         chips = BehindSwitch(devices)
