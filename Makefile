@@ -42,7 +42,8 @@ soak: $(VENV)/.dev
 	@tools/install-test-programs
 	$(BIN)/python tools/soak.py
 
-drills: $(VENV)/.runtime
+drills: $(VENV)/.dev
+	TICKGATE_THOROUGH=1 $(BIN)/pytest -m drill --timeout 3600
 	$(BIN)/python tools/drills.py
 
 clean:

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from support import fork_server
 from support.mosquitto import Mosquitto
 from tickgate.cli.main import main
 from tickgate.observability.config import ObservabilityConfig, configure_observability
@@ -15,6 +16,11 @@ settings.load_profile("seeded")
 
 # A script's background job ignores Ctrl-C, and the commands that tests start and interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    fork_server.is_allowed = not item.get_closest_marker("cold_start")
 
 
 @pytest.fixture

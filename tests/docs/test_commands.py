@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.fork_server import forked_command
 from support.manual import PAGES, blocks, save_files
 from support.modbus_server import serving, unit
 from support.mosquitto import Mosquitto, connected
@@ -130,6 +131,8 @@ def test_a_pages_commands_succeed_in_order(page, tmp_path):
     save_files(page, tmp_path)
     shutil.copytree(ROOT / "graphs", tmp_path / "graphs")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    if page != "README.md":  # That one is left to the installed script.
+        path = f"{forked_command().parent}:{path}"
     env = {"PATH": path, "HOME": str(tmp_path), "STATE_DIRECTORY": str(tmp_path / "state")}
     setting = SETTINGS.get(page, lambda folder, script: nullcontext(script))
     with setting(tmp_path, "\n".join(script_of(page))) as script:

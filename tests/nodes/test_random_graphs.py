@@ -6,10 +6,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+import pytest
 from hypothesis import Phase, assume, given, note, settings
 from hypothesis import strategies as st
 
 from support.gateway import VirtualRun, readings_in
+from support.sizes import tries
 from tickgate.config import catalogue
 from tickgate.config.graph import parse_graph
 from tickgate.config.toml.problems import InvalidGraph
@@ -202,7 +204,8 @@ async def recover(run):
     assert not any(len(sink.backlog) for sink in topology.sinks)
 
 
-@settings(max_examples=120, phases=[Phase.generate])  # Shrinking whole gateways takes minutes.
+@pytest.mark.drill
+@settings(max_examples=tries(40, 600), phases=[Phase.generate])  # Shrinking takes minutes.
 @given(graph=graphs(), lives=lives, last=faults)
 def test_no_hang_no_overflow_no_reordering_and_books_that_balance(graph, lives, last, tmp_path_factory):
     note(graph.text)

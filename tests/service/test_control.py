@@ -27,6 +27,7 @@ def gateway(tmp_path, rig, source, cli, monkeypatch):
         yield gateway
 
 
+@pytest.mark.cold_start
 def test_status_tells_of_each_source_edge_and_sink_and_holds_no_secret(gateway, rig):
     rig.feed(b'{"seq": 7, "note": "a\\u001b[2Jb"}\n')
     status = json.loads(gateway.command("status", "--json").stdout)

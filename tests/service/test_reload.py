@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.gateway import FakeUplink, VirtualRun, readings_in
+from support.sizes import tries
 from tickgate.config.graph import parse_graph
 from tickgate.service.gateway import CannotReload, Gateway
 from tickgate.sim.drills.drill import Drill
@@ -269,7 +270,8 @@ def graphs(draw):
     return text + f'from = {{ node = "{last}", capacity = {draw(st.sampled_from([1, 50]))} }}\n'
 
 
-@settings(max_examples=60)
+@pytest.mark.drill
+@settings(max_examples=tries(20, 300))
 @given(steps=st.lists(st.tuples(graphs(), st.integers(0, 70)), min_size=2, max_size=5), is_cut=st.booleans())
 def test_through_any_reloads_each_reading_arrives_once(tmp_path_factory, steps, is_cut):
     async def script(run):

@@ -14,6 +14,8 @@ type = "window"
 every = "1s"
 from = ["rig"]
 
+pytestmark = pytest.mark.cold_start
+
 [sink.cloud]
 type = "mqtt"
 url = "{url}"

@@ -7,9 +7,13 @@ import shlex
 import signal
 import subprocess
 
+import pytest
+
 from support.mosquitto import Mosquitto
 from support.process import GatewayProcess, numbered
 from support.servers import require_program, wait_until
+
+pytestmark = pytest.mark.cold_start
 
 
 def test_logs_are_json_in_a_pipe(tmp_path, source):

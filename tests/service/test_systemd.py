@@ -10,6 +10,8 @@ import pytest
 from support.process import GatewayProcess
 from support.servers import PATIENCE_S, free_port, wait_until
 
+pytestmark = pytest.mark.cold_start
+
 ABSENT = '[source.rig]\ndriver = "lines"\nport = "/dev/absent"\n'
 GREEDY = """
 from tickgate.core import Node

@@ -3,10 +3,10 @@
 import asyncio
 import json
 import subprocess
-import sys
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from support import fork_server
 from tickgate.config.graph import parse_graph
 from tickgate.kit.uplinks import Accepted, TryAgain, Uplink
 from tickgate.service.gateway import Gateway
@@ -15,8 +15,13 @@ from tickgate.sim.virtual_time import VirtualLoop
 
 
 def tickgate(*arguments, **options):
-    command = [sys.executable, "-m", "tickgate", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with fork_server.start(map(str, arguments), **pipes, **options) as process:
+        try:
+            output = process.communicate()
+        finally:
+            process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
 
 def json_lines(text):

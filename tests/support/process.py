@@ -5,16 +5,16 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 import tty
 from datetime import datetime
 from pathlib import Path
 
+from support import fork_server
 from support.servers import PATIENCE_S, wait_until
 
-CHECKOUT_COMMAND = (sys.executable, "-m", "tickgate")
+CHECKOUT_COMMAND = fork_server.COLD_COMMAND
 
 
 class Pty:
@@ -73,7 +73,7 @@ class GatewayProcess:
     Its state is in `folder`/state unless `state_dir` is None. `streams` may replace Popen's stdout or stderr.
     """
 
-    def __init__(self, folder, graph, *arguments, command=CHECKOUT_COMMAND, state_dir="state", env=None, **streams):
+    def __init__(self, folder, graph, *arguments, command=None, state_dir="state", env=None, **streams):
         self.folder = Path(folder)
         self.graph_file = self.folder / "graph.toml"
         self.graph_file.write_text(graph)
@@ -81,8 +81,8 @@ class GatewayProcess:
         self._stdout, self._stderr = output / "stdout", output / "stderr"
         state = ("--state-dir", state_dir) if state_dir else ()
         with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
-            self.process = subprocess.Popen(
-                [*command, "run", self.graph_file, *state, *arguments],
+            self.process = (subprocess.Popen if command else fork_server.start)(
+                [*(command or ()), "run", self.graph_file, *state, *arguments],
                 cwd=folder,
                 env={"PATH": os.environ["PATH"], "HOME": str(folder), **(env or {})},
                 **{"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr, **streams},

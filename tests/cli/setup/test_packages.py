@@ -8,24 +8,46 @@ import pytest
 from support.shared import ROOT
 from support.wheel import install_offline, installed_wheel
 
+PIPS_NOTES = ("RECORD", "direct_url.json")
 
-def from_sdist(folder):
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", folder], cwd=ROOT, check=True)
     return next(folder.glob("*.tar.gz"))
 
 
-def from_git(folder):
+def from_sdist(sdist, folder):
+    return sdist
+
+
+def from_git(sdist, folder):
     (folder / "unpacked").mkdir()
-    subprocess.run(["tar", "-xf", from_sdist(folder), "-C", folder / "unpacked"], check=True)
+    subprocess.run(["tar", "-xf", sdist, "-C", folder / "unpacked"], check=True)
     (tree,) = (folder / "unpacked").iterdir()
     for command in (["init"], ["add", "."], ["-c", "user.name=t", "-c", "user.email=t", "commit", "-m", "All"]):
         subprocess.run(["git", *command], cwd=tree, check=True, capture_output=True)
     return f"git+{tree.as_uri()}"
 
 
-@pytest.mark.parametrize("origin", [None, from_sdist, from_git], ids=["wheel", "sdist", "git"])
-def test_it_installs_runs_and_has_its_unit(tmp_path, tmp_path_factory, origin):
-    venv = install_offline(origin(tmp_path), tmp_path) if origin else installed_wheel(tmp_path_factory)
+def installed_files(venv):
+    """All that pip installed, but for its notes on where the package came from."""
+    (site_packages,) = venv.glob("lib/*/site-packages")
+    files = [file for file in site_packages.rglob("*") if file.is_file() and file.suffix != ".pyc"]
+    found = {str(file.relative_to(venv)): file.read_bytes() for file in files if file.name not in PIPS_NOTES}
+    return found | {"bin/tickgate": (venv / "bin/tickgate").read_bytes().replace(bytes(venv), b"")}
+
+
+@pytest.mark.parametrize("origin", [from_sdist, from_git], ids=["sdist", "git"])
+def test_it_installs_the_same_files_as_the_wheel(tmp_path, tmp_path_factory, sdist, origin):
+    ours = installed_files(install_offline(origin(sdist, tmp_path), tmp_path))
+    wheels = installed_files(installed_wheel(tmp_path_factory))
+    assert [name for name in ours | wheels if ours.get(name) != wheels.get(name)] == []
+
+
+def test_the_wheel_installs_runs_and_has_its_unit(tmp_path, tmp_path_factory):
+    venv = installed_wheel(tmp_path_factory)
 
     def output(*arguments):
         command = [venv / "bin/tickgate", *arguments]

@@ -37,6 +37,7 @@ def test_a_lone_hub_is_warned_only_of_a_sink_that_it_would_hear():
     assert parse_graph(HUB + BACK.replace(":1", ":2")).warnings == []
 
 
+@pytest.mark.cold_start
 def test_a_fast_simulation_gives_several_gateways_the_same_each_time(tmp_path):
     (tmp_path / "hub.toml").write_text(HUB)
     first, second = (tickgate("run", tmp_path / "hub.toml", "--simulate", "--fast", "--duration", "59s") for _ in "ab")
