@@ -5,6 +5,8 @@ import pytest
 from support.process import GatewayProcess, first_deliveries, numbered
 from support.servers import wait_until
 
+pytestmark = pytest.mark.cold_start
+
 WINDOWED = """
 [gateway]
 commit_every = "1m"
@@ -13,8 +15,6 @@ commit_every = "1m"
 type = "window"
 every = "1s"
 from = ["rig"]
-
-pytestmark = pytest.mark.cold_start
 
 [sink.cloud]
 type = "mqtt"

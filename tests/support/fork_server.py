@@ -9,6 +9,7 @@ import atexit
 import importlib
 import marshal
 import os
+import re
 import select
 import shutil
 import signal
@@ -24,7 +25,7 @@ from pathlib import Path
 COLD_COMMAND = (sys.executable, "-m", "tickgate")
 is_allowed = False  # conftest.py sets it for each test. A benchmark never forks.
 
-_READ_AT_THE_START = ("PYTHONPATH", "PYTHONHASHSEED", "PYTHONIOENCODING", "LC_ALL", "LD_PRELOAD")
+_READ_AT_THE_START = re.compile("PYTHON(?!_|UNBUFFERED)|LC_ALL|LD_PRELOAD")
 _PRELOADED = [
     *("cli.main", "cli.commands.run.real", "cli.commands.run.simulated", "service.gateway", "service.rules.problems"),
     *("devices.buses.i2c.sim", "devices.buses.modbus.sim", "devices.buses.serial.tty", "config.profiles"),
@@ -49,7 +50,7 @@ os._exit(code)
 def start(arguments, **options):
     """As `subprocess.Popen`."""
     environment = options.get("env") or os.environ
-    if is_allowed and not any(name in environment for name in _READ_AT_THE_START):
+    if is_allowed and not any(map(_READ_AT_THE_START.match, environment)):
         return _Forked([forked_command(), *arguments], **options)
     return subprocess.Popen([*COLD_COMMAND, *arguments], **options)
 
@@ -86,9 +87,16 @@ def forked_command():
     return command
 
 
+def _reap(*_):
+    """Ignoring SIGCHLD would do, but would hide the children's CPU time from `time make test`."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def _next_call(listener, folder):
     """Returns in a new process for each call. That one's parent waits for it, and tells the caller how it ended."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as link:
             if os.fork():
@@ -103,6 +111,7 @@ def _next_call(listener, folder):
             note.unlink()
             link.send(b"%d" % os.waitstatus_to_exitcode(status))
             os._exit(0)
+    _reap()
     os.killpg(0, signal.SIGKILL)  # The tests are over. The group is this server and what it has forked.
     return None
 
