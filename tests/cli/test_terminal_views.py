@@ -6,7 +6,7 @@ from itertools import islice
 
 from support.gateway import json_lines, tickgate
 from support.process import CHECKOUT_COMMAND, GatewayProcess
-from support.servers import fetch, free_port
+from support.servers import fetch, free_port, wait_until
 from support.terminal import on_terminal
 
 AIR = '[source.air]\ndriver = "sht3x"\nevery = "200ms"\ntimeout = "30s"\nsim.values.temperature = 21.5\n'
@@ -49,8 +49,8 @@ def test_the_demo_on_a_terminal_is_live_and_has_a_page_and_a_status(tmp_path):
         assert '"gateway"' not in screen
         assert fetch(f"http://127.0.0.1:{port}/")[0] == 200
         assert tickgate("status", env=env).stdout.startswith("greenhouse")
-        days = tickgate("history", "air.temperature", "--since", "7d", "--every", "1d", "--json", env=env).stdout
-        assert len(days.splitlines()) >= 7
+        days = ["history", "air.temperature", "--since", "7d", "--every", "1d", "--json"]
+        wait_until(lambda: terminal.text() and len(tickgate(*days, env=env).stdout.splitlines()) >= 7, what="a week")
         terminal.process.send_signal(signal.SIGINT)
         terminal.wait_for("The books balance.")
 
