@@ -146,7 +146,7 @@ def _fuzz_replies(facts, turns, random, findings):
                 findings.measure(driver, at_first)
                 if is_new:
                     kept[request].append(data)
-            for each in (sent, rig.requests, rig.readings, rig.failures):
+            for each in (sent, rig.requests, rig.readings, rig.failures, *(u.records for u in rig.uplinks.values())):
                 each.clear()
         rig.wire = untouched
         patience_s = PATIENCE_S + getattr(rig.device.source.driver, "rest_s", 0)

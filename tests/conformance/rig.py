@@ -21,7 +21,7 @@ class Rig:
     def __init__(self, run):
         self.machine, self.device, self.node = run.machine, run.machine.devices["device"], run.node("device")
         self.counts, self.script = self.node.counts, self.device.world.script
-        self.wire = untouched
+        self.wire, self.uplinks = untouched, run.uplinks
         self.requests, self.readings, self.failures = [], [], []
         self._news = asyncio.Event()
         self._listen()
